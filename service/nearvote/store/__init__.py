@@ -1,0 +1,1 @@
+"""Model directories: manifests, atomic writes, verified reads and versions."""
