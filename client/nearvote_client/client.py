@@ -1,0 +1,211 @@
+"""The blocking and the asyncio client. They differ only in how they wait."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self, TypeVar
+
+import grpc
+
+from nearvote_client import wire
+from nearvote_client.connection import Attempt, Connections, Tls
+from nearvote_client.results import ModelInfo, Prediction, concatenate
+from nearvote_client.rows import Rows, as_rows
+from nearvote_client.v1 import prediction_pb2 as pb
+
+T = TypeVar("T")
+
+
+class _BaseClient:
+    _api: ModuleType
+
+    def __init__(
+        self,
+        address: str | Sequence[str] = "localhost:50051",
+        *,
+        model: str = "",
+        timeout: float = 30.0,
+        tls: Tls | None = None,
+        token: str | None = None,
+        token_file: str | Path | None = None,
+        allow_cleartext_token: bool = False,
+    ) -> None:
+        """Prepare to call `address`, or several in turn. Nothing connects until the first call.
+
+        `model` picks one of the server's models, by default its first. `timeout` is the deadline in seconds for
+        each message, retries included. Only UNAVAILABLE is retried.
+        """
+        addresses = [part.strip() for part in address.split(",")] if isinstance(address, str) else list(address)
+        if token_file is not None:
+            token = Path(token_file).read_text(encoding="utf-8-sig").strip()
+        self._connections = Connections(self._api, addresses, tls, token, allow_cleartext_token)
+        self._model, self._timeout = model, timeout
+
+    def _options(self, neighbors: bool, version: str) -> dict[str, Any]:
+        return {"model": self._model, "neighbors": neighbors, "version": version}
+
+    def _read(self, response: pb.PredictResponse) -> Prediction:
+        if response.workers > 1:
+            self._connections.spread_over(response.workers)
+        return wire.prediction_from(response)
+
+
+def _message(rows: Rows, options: dict[str, Any], first_row: int = 0) -> pb.PredictStreamRequest:
+    return pb.PredictStreamRequest(request=wire.request_for(rows, options), first_row=first_row)
+
+
+def _messages(rows: Rows, parts: list[slice], options: dict[str, Any]) -> Iterator[pb.PredictStreamRequest]:
+    return (_message(rows.take(part), options, part.start) for part in parts)
+
+
+class Client(_BaseClient):
+    """A connection to a nearvote server. Share one between threads, and close it when done."""
+
+    _api = grpc
+
+    def predict(
+        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, version: str = ""
+    ) -> Prediction:
+        """Answer a 2-D array, lists, dicts, or a pandas or polars frame.
+
+        A large input travels in parts, all answered by one model version. `names` labels the columns of an array
+        or of lists. `version` makes the call fail unless that version answers.
+        """
+        table, options = as_rows(rows, names), self._options(neighbors, version)
+        parts = [] if wire.is_small(table) else wire.split(table, self.get_model(), neighbors)
+        if len(parts) <= 1:
+            request = wire.request_for(table, options)
+            return self._read(self._retry(lambda attempt: attempt.stub.predict(request, **attempt.arguments)))
+
+        def stream(attempt: Attempt) -> list[Prediction]:
+            replies = attempt.stub.stream(_messages(table, parts, options), **attempt.arguments)
+            return [self._read(reply.response) for reply in replies]
+
+        return concatenate(self._retry(stream, len(parts)))
+
+    def predict_stream(
+        self, batches: Iterable[Any], *, names: Sequence[str] = (), neighbors: bool = False, version: str = ""
+    ) -> Iterator[Prediction]:
+        """Answer batches of rows in order on one stream, which has no deadline and is not retried."""
+        options, attempt = self._options(neighbors, version), next(self._connections.attempts(None))
+        failures: list[Exception] = []
+
+        def messages() -> Iterator[pb.PredictStreamRequest]:
+            try:
+                for batch in batches:
+                    yield _message(as_rows(batch, names), options)
+            except Exception as error:  # gRPC would log it and report UNKNOWN
+                failures.append(error)
+
+        replies = attempt.stub.stream(messages(), **attempt.arguments)
+        try:
+            for reply in replies:
+                yield self._read(reply.response)
+        except grpc.RpcError as error:
+            raise wire.error_from(error) from None
+        finally:
+            replies.cancel()
+        if failures:
+            raise failures[0]
+
+    def get_model(self) -> ModelInfo:
+        request = pb.GetModelRequest(model=self._model)
+        return wire.info_from(self._retry(lambda attempt: attempt.stub.get_model(request, **attempt.arguments)))
+
+    def close(self) -> None:
+        for stub in self._connections.stubs:
+            stub.channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _retry(self, call: Callable[[Attempt], T], messages: int = 1) -> T:
+        attempts = self._connections.attempts(self._timeout * messages)
+        while True:
+            attempt = next(attempts)
+            try:
+                return call(attempt)
+            except grpc.RpcError as error:
+                time.sleep(attempt.pause_after(error))
+
+
+class AsyncClient(_BaseClient):
+    """`Client` for asyncio, with the same methods."""
+
+    _api = grpc.aio
+
+    async def predict(
+        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, version: str = ""
+    ) -> Prediction:
+        table, options = as_rows(rows, names), self._options(neighbors, version)
+        parts = [] if wire.is_small(table) else wire.split(table, await self.get_model(), neighbors)
+        if len(parts) <= 1:
+            request = wire.request_for(table, options)
+            return self._read(await self._retry(lambda attempt: attempt.stub.predict(request, **attempt.arguments)))
+
+        async def stream(attempt: Attempt) -> list[Prediction]:
+            replies = attempt.stub.stream(_messages(table, parts, options), **attempt.arguments)
+            return [self._read(reply.response) async for reply in replies]
+
+        return concatenate(await self._retry(stream, len(parts)))
+
+    async def predict_stream(
+        self,
+        batches: Iterable[Any] | AsyncIterable[Any],
+        *,
+        names: Sequence[str] = (),
+        neighbors: bool = False,
+        version: str = "",
+    ) -> AsyncIterator[Prediction]:
+        options, attempt = self._options(neighbors, version), next(self._connections.attempts(None))
+        failures: list[Exception] = []
+
+        async def messages() -> AsyncIterator[pb.PredictStreamRequest]:
+            try:
+                if isinstance(batches, AsyncIterable):
+                    async for batch in batches:
+                        yield _message(as_rows(batch, names), options)
+                else:
+                    for batch in batches:
+                        yield _message(as_rows(batch, names), options)
+            except Exception as error:  # gRPC would cancel the call and drop the cause
+                failures.append(error)
+
+        replies = attempt.stub.stream(messages(), **attempt.arguments)
+        try:
+            async for reply in replies:
+                yield self._read(reply.response)
+        except grpc.RpcError as error:
+            raise wire.error_from(error) from None
+        finally:
+            replies.cancel()
+        if failures:
+            raise failures[0]
+
+    async def get_model(self) -> ModelInfo:
+        request = pb.GetModelRequest(model=self._model)
+        return wire.info_from(await self._retry(lambda attempt: attempt.stub.get_model(request, **attempt.arguments)))
+
+    async def close(self) -> None:
+        for stub in self._connections.stubs:
+            await stub.channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _retry(self, call: Callable[[Attempt], Awaitable[T]], messages: int = 1) -> T:
+        attempts = self._connections.attempts(self._timeout * messages)
+        while True:
+            attempt = next(attempts)
+            try:
+                return await call(attempt)
+            except grpc.RpcError as error:
+                await asyncio.sleep(attempt.pause_after(error))

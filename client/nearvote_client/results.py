@@ -1,0 +1,109 @@
+"""What a model answers, in process and over gRPC alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROW_ARRAYS: dict[str, np.dtype[Any]] = {
+    "winners": np.dtype("<i4"),
+    "probabilities": np.dtype("<f8"),
+    "values": np.dtype("<f8"),
+    "spread": np.dtype("<f8"),
+    "novelty": np.dtype("<f8"),
+    "needs_review": np.dtype("?"),
+}
+"""The fields of `Prediction` that have an entry per row, with their types on the wire."""
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbors:
+    """Each is rows x k, nearest first."""
+
+    rows: NDArray[np.int64]
+    """0-based data rows of the training table."""
+    distances: NDArray[np.float64]
+    ids: list[list[str]]
+    """Values of the `--id` column. Empty if the model has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The answers to some rows, in their order. Fields that belong to the other task are empty."""
+
+    version: str
+    classes: list[str]
+    winners: NDArray[np.int32]
+    """Indices into `classes`; `labels` spells them out."""
+    probabilities: NDArray[np.float64]
+    """Rows x classes."""
+    values: NDArray[np.float64]
+    spread: NDArray[np.float64]
+    """The standard deviation of the targets around each of `values`."""
+    novelty: NDArray[np.float64]
+    """The percentage of held-out rows that lay closer to the training data, 0 to 100."""
+    needs_review: NDArray[np.bool_]
+    unseen: dict[int, list[str]]
+    """For each row that has any, the features whose level did not occur in training."""
+    neighbors: Neighbors | None = None
+
+    def __len__(self) -> int:
+        return len(self.novelty)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return list(map(self.classes.__getitem__, self.winners.tolist()))
+
+
+def concatenate(parts: Sequence[Prediction]) -> Prediction:
+    """Join the answers of one model version to consecutive blocks of rows."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    starts = accumulate(map(len, parts), initial=0)
+    unseen = {
+        start + row: names for start, part in zip(starts, parts, strict=False) for row, names in part.unseen.items()
+    }
+    neighbors = None
+    if near := [part.neighbors for part in parts if part.neighbors]:
+        neighbors = Neighbors(
+            np.concatenate([block.rows for block in near]),
+            np.concatenate([block.distances for block in near]),
+            [ids for block in near for ids in block.ids],
+        )
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ROW_ARRAYS}
+    return Prediction(first.version, first.classes, unseen=unseen, neighbors=neighbors, **arrays)
+
+
+@dataclass(frozen=True)
+class FeatureInfo:
+    name: str
+    kind: str
+    optional: bool
+    date_format: str
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a served model takes and gives. `GetModelResponse` in the proto file explains each field."""
+
+    name: str
+    version: str
+    task: str
+    target: str
+    features: list[FeatureInfo]
+    classes: list[str]
+    algorithm: str
+    k: int
+    metric: str
+    search: str
+    id_column: str
+    decimal: str
+    neighbors_allowed: bool
+    max_request_bytes: int
+    max_rows: int
+    max_rows_with_neighbors: int

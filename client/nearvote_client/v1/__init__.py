@@ -1,0 +1,1 @@
+"""Stubs generated from proto/nearvote/v1 by `make stubs`."""

@@ -1,0 +1,7 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+  ignore:
+    # Its names are fixed by the Open Inference Protocol.
+    - inference
