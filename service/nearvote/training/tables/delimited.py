@@ -1,0 +1,94 @@
+"""Reads CSV and its relatives, a block at a time."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from nearvote.options import ReadOptions
+from nearvote.training.tables.layout import SAMPLE_LINES, Layout, Part, find_layout
+from nearvote.training.tables.records import (
+    SPACES,
+    QuoteError,
+    Record,
+    sample_records,
+    split_lines,
+    split_records,
+    split_regular,
+)
+from nearvote.training.tables.separators import find_separator, named_separator
+from nearvote_client.errors import InvalidInputError
+
+EXCEL_HINT = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
+
+
+def read_delimited(blocks: Iterator[bytes], name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
+    def where(line: int) -> str:
+        return f"{name}, line {line}"
+
+    start = next(blocks, b"")
+    while len(_first_lines(start, SAMPLE_LINES)) == len(start) and (block := next(blocks, b"")):
+        start += block
+    if hint := EXCEL_HINT.match(start):
+        start = start[hint.end() :]
+    head = _first_lines(start, SAMPLE_LINES)
+    if options.separator is not None:
+        separator = named_separator(options.separator)
+    else:
+        separator = hint[1].decode() if hint else find_separator(head, expect)
+    if sample := sample_records(head, separator):
+        layout = find_layout(sample, options.header, expect, where)
+        data = chain([start[len(_first_lines(start, layout.first_line - 1)) :]], blocks)
+        for fields, lines in _split(data, separator, layout, name):
+            yield replace(layout.select(fields, np.asarray(lines, np.int64), where), separator=separator)
+
+
+def _first_lines(block: bytes, count: int) -> bytes:
+    return b"".join(islice(io.BytesIO(block), count))
+
+
+def _split(
+    blocks: Iterator[bytes], separator: str, layout: Layout, name: str
+) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
+    """Yield the fields of each block, and the line that each record starts on."""
+    line, unfinished = layout.first_line, b""
+    # The empty block marks the end, where an open quote can wait no longer.
+    for arrived in chain(filter(None, blocks), [b""]):
+        block, unfinished = unfinished + arrived, b""
+        if not block:
+            return
+        if (fields := split_regular(block, separator, layout.width)) is not None:
+            yield fields, np.arange(line, line + fields.height)
+            line += fields.height
+            continue
+        records: list[Record] = []
+        try:
+            records.extend(split_records(block, separator, line))
+        except QuoteError as error:
+            rest = block[len(_first_lines(block, error.line - line)) :]
+            if error.unfinished and arrived:
+                unfinished = rest
+            elif separator in ("\t", SPACES):
+                # Tab-separated text is usually written with no quoting at all.
+                records += split_lines(rest, separator, error.line)
+            else:
+                raise InvalidInputError(
+                    f"{name}, line {error.line}: a field opens with a quote but does not end with one"
+                ) from None
+        yield _as_frame(records, layout.width, name), np.array([record.line for record in records])
+        line += block.count(b"\n") - unfinished.count(b"\n")
+
+
+def _as_frame(records: Sequence[Record], width: int, name: str) -> pl.DataFrame:
+    for line, fields in records:
+        if len(fields) != width:
+            raise InvalidInputError(
+                f"{name}, line {line}: expected {width} field{'s' * (width != 1)}, got {len(fields)}; "
+                "mend the line, or name the right --separator"
+            )
+    schema = dict.fromkeys(map(str, range(width)), pl.String)
+    return pl.DataFrame([fields for _, fields in records], schema, orient="row")
