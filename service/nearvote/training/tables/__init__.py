@@ -1,8 +1,8 @@
 """Reads tables as people save them, and writes CSV that is safe to open in a spreadsheet.
 
 Text passes through `decoding` (bytes to UTF-8), `records` (lines to fields) and `layout` (which fields are the
-table), driven by `delimited`; `formats` reads everything else. Cells stay as written until a `Table` is asked for a
-column as numbers, dates or texts.
+table), driven by `delimited`; `workbooks` and `formats` read the rest. Cells stay as written until a `Table` is
+asked for a column as numbers, dates or texts.
 """
 
 from nearvote.training.tables.column import Kind

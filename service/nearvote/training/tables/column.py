@@ -22,15 +22,12 @@ _SPREADSHEET_ERROR = r"^#(?:DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?|#+)$"
 
 
 class Column:
-    def __init__(self, cells: pl.Series, literals: pl.Series | None) -> None:
-        """`literals` is a column of text cast to floats, with null wherever a cell is not a float literal."""
-        self.cells = cells
-        self._literals = literals
+    def __init__(self, cells: pl.Series) -> None:
+        self.is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
+        # polars would take a name such as "^a$" for a pattern.
+        self.cells = (cells.cast(pl.String) if self.is_text else cells).alias("cell")
+        self._literals = self.cells.cast(pl.Float64, strict=False).rechunk() if self.is_text else None
         self._fits: dict[DecimalMark, pl.Series] = {}
-
-    @property
-    def is_text(self) -> bool:
-        return self._literals is not None
 
     @cached_property
     def is_plain(self) -> bool:
@@ -60,8 +57,7 @@ class Column:
         if self.cells.null_count() == self.cells.len():
             return "empty"
         if dtype.is_numeric() or self.is_plain:
-            values = self.numbers(".")
-            if values.is_nan().all():
+            if self.numbers(".").is_nan().all():
                 return "empty"
             return "category" if self.is_plain and self._is_code else "number"
         if dtype in (pl.Date, pl.Datetime):
@@ -99,13 +95,15 @@ class Column:
     @cached_property
     def proven_mark(self) -> DecimalMark | None:
         """The decimal mark under which more of the cells are numbers, if most of them are."""
-        if self.is_plain:
-            if not self.cells.head(100).str.contains(NUMBER[","]).all() and self.kind == "number":
-                return "." if self.cells.str.contains(".", literal=True).any() else None
-            if not self.cells.str.contains(".", literal=True).any():
-                return None
-        elif not self.is_text or self.kind != "number":
+        if not self.is_text or self.kind != "number":
             return None
+        if self.is_plain:
+            # Most columns show their hand early, or have no fraction to show, which spares a search of every cell.
+            first, values = self.cells.head(100), self.numbers(".")
+            if (first.str.contains(".", literal=True) & ~first.str.contains(NUMBER[","])).any():
+                return "."
+            if (values == values.floor()).all():
+                return None
         points, commas = self.fits(".").sum(), self.fits(",").sum()
         return None if points == commas else "." if points > commas else ","
 

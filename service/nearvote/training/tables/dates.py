@@ -53,7 +53,9 @@ def proven_order(texts: pl.Series) -> DateOrder | None:
 
 
 def order_of(date_format: str | None) -> DateOrder | None:
-    return next((order for order, days in _ORDERED.items() if (date_format or "").startswith(days)), None)
+    if date_format is None or "%m" not in date_format:
+        return None
+    return "dmy" if date_format.startswith("%d") else "mdy" if date_format.startswith("%m") else None
 
 
 def formats_of(text: str, order: DateOrder | None, *, dots_follow_order: bool) -> list[str]:

@@ -1,6 +1,7 @@
 """Turns a stream of bytes into blocks of whole UTF-8 lines."""
 
 import codecs
+import math
 from collections.abc import Iterator
 from typing import IO
 
@@ -8,7 +9,8 @@ import charset_normalizer
 
 from nearvote_client.errors import InvalidInputError
 
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 8 * 2**20
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def text_blocks(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[bytes]:
@@ -16,13 +18,12 @@ def text_blocks(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[
     rest = b""
     for chunk in _as_utf8(stream, name, encoding):
         if b"\0" in chunk:
-            raise _not_text(name, encoding)
-        chunk = rest + chunk
+            raise InvalidInputError(f"{name} holds NUL bytes, so it is not a table of text, or needs its --encoding")
         # A final CR may be half of a CRLF, so it waits for the next chunk.
-        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
-        rest = chunk[end:]
-        if end:
-            yield _with_line_feeds(chunk[:end])
+        if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
+            yield _with_line_feeds(rest + memoryview(chunk)[:end])
+            rest = b""
+        rest += chunk[end:]
     if rest:
         yield _with_line_feeds(rest + b"\n")
 
@@ -62,10 +63,11 @@ def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def _encoding_of(data: bytes, name: str) -> str:
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    # The library ranks by likeness to prose, which puts Windows-1252 above valid UTF-8 in a table of symbols.
+    matches = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
+    if not matches:
         raise _not_text(name, None)
-    return match.encoding
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def _not_text(name: str, encoding: str | None) -> InvalidInputError:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from nearvote.options import ReadOptions
-from nearvote.training.tables.layout import SAMPLE_LINES, Layout, Part, find_layout
+from nearvote.training.tables.layout import SAMPLE_LINES, Layout, Part, find_layout, refuse_totals
 from nearvote.training.tables.records import (
     SPACES,
     QuoteError,
@@ -43,8 +43,9 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: ReadOptions, exp
     if sample := sample_records(head, separator):
         layout = find_layout(sample, options.header, expect, where)
         data = chain([start[len(_first_lines(start, layout.first_line - 1)) :]], blocks)
-        for fields, lines in _split(data, separator, layout, name):
-            yield replace(layout.select(fields, np.asarray(lines, np.int64), where), separator=separator)
+        parts = (layout.select(fields, lines, where) for fields, lines in _split(data, separator, layout, name))
+        for part in refuse_totals(parts, where):
+            yield replace(part, separator=separator)
 
 
 def _first_lines(block: bytes, count: int) -> bytes:
@@ -79,7 +80,7 @@ def _split(
                 raise InvalidInputError(
                     f"{name}, line {error.line}: a field opens with a quote but does not end with one"
                 ) from None
-        yield _as_frame(records, layout.width, name), np.array([record.line for record in records])
+        yield _as_frame(records, layout.width, name), np.array([record.line for record in records], np.int64)
         line += block.count(b"\n") - unfinished.count(b"\n")
 
 

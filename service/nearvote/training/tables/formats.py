@@ -1,4 +1,4 @@
-"""Reads the sources that are not delimited text: Parquet, JSON Lines, workbooks, NumPy arrays and data frames."""
+"""Reads the sources that name their own columns: Parquet, JSON Lines, NumPy arrays and data frames."""
 
 import io
 import json
@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearvote.options import ReadOptions
-from nearvote.training.tables.layout import SAMPLE_LINES, Part, find_layout
+from nearvote.training.tables.layout import Part
 from nearvote.training.tables.names import INDEX_NAMES, distinct_names, positional
-from nearvote.training.tables.records import Record
 from nearvote_client.errors import InvalidInputError
 
 BATCH_CELLS = 2**22
@@ -48,42 +46,6 @@ def _is_json_object(line: bytes) -> bool:
         return False
 
 
-def read_workbook(data: bytes, name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
-    def where(line: int) -> str:
-        return f"{name}, line {line}"
-
-    grid = _sheet_as_text(data, name, options)
-    rows = enumerate(grid.head(SAMPLE_LINES).fill_null("").iter_rows(), 1)
-    if sample := [Record(line, list(row)) for line, row in rows if any(map(str.strip, row))]:
-        layout = find_layout(sample, options.header, expect, where)
-        yield layout.select(grid[layout.first_line - 1 :], np.arange(layout.first_line, grid.height + 1), where)
-
-
-def _sheet_as_text(data: bytes, name: str, options: ReadOptions) -> pl.DataFrame:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(data)
-        filled = [sheet for sheet in book.sheet_names if book.load_sheet(sheet, header_row=None).width]
-        chosen = filled if options.sheet is None else [sheet for sheet in filled if sheet == options.sheet]
-        if not filled:
-            return pl.DataFrame()
-        if len(chosen) != 1:
-            sheets = ", ".join(f'"{sheet}"' for sheet in filled)
-            raise InvalidInputError(f"{name} has tables in the sheets {sheets}; choose one with --sheet")
-        texts = book.load_sheet(chosen[0], header_row=None, skip_rows=0, dtypes="string").to_polars()
-        floats = book.load_sheet(chosen[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except fastexcel.FastExcelError:
-        raise InvalidInputError(f"{name} is damaged, or is not a workbook") from None
-    # fastexcel rounds a number when it spells it, so the digits come from a second reading.
-    return texts.select(
-        pl.when(pl.col(exact.name).cast(pl.Float64, strict=False) != exact)
-        .then(exact.cast(pl.String))
-        .otherwise(pl.col(exact.name))
-        for exact in floats
-    )
-
-
 def read_arrays(data: bytes, name: str) -> Part:
     try:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
@@ -115,7 +77,7 @@ def _from_array(values: np.ndarray) -> pl.Series:
     return pl.Series(values.astype(values.dtype.newbyteorder("=")))
 
 
-def read_frame(frame: Any, name: str) -> Part:
+def as_polars(frame: Any, name: str) -> pl.DataFrame:
     """Take a polars or pandas frame. polars' own conversion from pandas needs pyarrow, which may be absent."""
     if not isinstance(frame, pl.DataFrame):
         if not hasattr(frame, "iloc") or frame.ndim != 2:
@@ -124,7 +86,7 @@ def read_frame(frame: Any, name: str) -> Part:
             frame = frame.reset_index(labels)
         names = distinct_names(map(str, frame.columns), name)
         frame = pl.DataFrame({key: _from_pandas(frame.iloc[:, index]) for index, key in enumerate(names)})
-    return Part(frame.drop(INDEX_NAMES, strict=False))
+    return frame.drop(INDEX_NAMES, strict=False)
 
 
 def _from_pandas(column: Any) -> pl.Series:

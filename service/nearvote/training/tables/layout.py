@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ from nearvote_client.errors import InvalidInputError
 
 SAMPLE_LINES = 500
 MAX_TITLE_LINES = 50
+
+_TOTAL = r"(?i)^\s*(?:(?:grand )?totals?|sum):?\s*$"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,27 @@ class Layout:
             if (rows := (~_blank(cells)).arg_true()).len():
                 raise InvalidInputError(f'{where(lines[rows[0]])}: "{cells[rows[0]]}" lies beyond the last column')
         return Part(pl.DataFrame({name: columns[index] for index, name in self.names.items()}), lines, self.has_header)
+
+
+def refuse_totals(parts: Iterable[Part], where: Callable[[int], str]) -> Iterator[Part]:
+    """Pass the parts on, and raise at the end if the last row sums up the others, as in a spreadsheet."""
+    last = None
+    for part in parts:
+        last = part if part.frame.height else last
+        yield part
+    if last is not None and last.lines is not None and _ends_in_totals(last.frame):
+        raise InvalidInputError(f"{where(last.lines[-1])} holds totals, which would be taken for data; remove it")
+
+
+def _ends_in_totals(frame: pl.DataFrame) -> bool:
+    labels = frame.to_series().alias("label").str.contains(_TOTAL)
+    # A label that recurs is a level of the column.
+    if not labels[-1] or labels.sum() > 1:
+        return False
+    if not all((cell or "").strip() for cell in frame.row(-1)):
+        return True
+    columns = (cells.drop_nulls().to_numpy() for cells in frame.cast(pl.Float64, strict=False))
+    return any(len(cells) > 2 and cells[-1] != 0 and np.isclose(cells[:-1].sum(), cells[-1]) for cells in columns)
 
 
 def _blank(cells: pl.Series) -> pl.Series:
@@ -94,11 +117,12 @@ def _named_layout(header: Record, body: Sequence[Record], where: Callable[[int],
         raise InvalidInputError(
             f"{where(header.line)}: there are no rows below the column names; if this line is data, pass --no-header"
         )
-    written, width = list(header.fields), usual_width(body)
+    # The header breaks a tie.
+    written, width = list(header.fields), usual_width([*body, *body, header])
     while len(written) > 1 and not written[-1] and _is_unused(body, len(written) - 1):
         written.pop()
     spare = range(len(written), width)
-    if len(spare) == 1 and not _is_unused(body, spare[0]) and _has_row_names(body, width):
+    if len(spare) == 1 and len(written) > 1 and not _is_unused(body, spare[0]) and _has_row_names(body, width):
         written.insert(0, "")
     elif width < len(written) or not all(_is_unused(body, index) for index in spare):
         width = len(header.fields)
@@ -135,22 +159,19 @@ def _expected_header(sample: Sequence[Record], expect: Sequence[str]) -> int | N
 
 
 def _first_row(sample: Sequence[Record], width: int) -> int:
-    """Skip what stands above the table. Above a header that is any partial row; above data, only a caption."""
-    used = [index for index in range(width) if not _is_unused(sample[len(sample) // 2 :], index)]
+    """Skip what stands above the table: any partial rows above a full header, but otherwise only captions."""
+    used = sum(not _is_unused(sample[len(sample) // 2 :], index) for index in range(width))
     for index, (_, fields) in enumerate(sample[:MAX_TITLE_LINES]):
         filled = [field for field in fields if field]
         has_values = any(map(is_value, filled))
-        # The one name that a header may lack is that of the row labels.
-        if len(filled) >= max(len(used) - 1, min(len(used), 2)):
-            if not has_values and _is_header(sample[index:], ()):
-                return index
-            if len(filled) >= len(used):
-                break
-        if has_values and (len(filled) > 2 or is_value(filled[0])):
+        is_full = used <= len(filled) + (len(filled) > 1 and fields[0] == "") <= width
+        if is_full and not has_values and _is_header(sample[index:], ()):
+            return index
+        if used <= len(filled) <= width or (has_values and (len(filled) > 2 or is_value(filled[0]))):
             break
     first_cells = Counter(fields[0] for _, fields in sample)
     for index, (_, (first, *others)) in enumerate(sample):
-        could_be_row = len(others) + 1 == width and (len(used) <= 2 or first_cells[first] > 1)
+        could_be_row = len(others) + 1 == width and (used <= 2 or first_cells[first] > 1)
         if any(others) or is_value(first) or could_be_row:
             return index
     return 0

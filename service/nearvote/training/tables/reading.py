@@ -8,7 +8,9 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
@@ -23,6 +25,7 @@ from nearvote.training.tables.decoding import text_blocks
 from nearvote.training.tables.delimited import read_delimited
 from nearvote.training.tables.layout import Part
 from nearvote.training.tables.table import Conventions, Table
+from nearvote.training.tables.workbooks import read_workbook
 from nearvote_client.errors import InvalidInputError
 
 
@@ -36,19 +39,23 @@ class PandasFrame(Protocol):
 Source: TypeAlias = str | Path | pl.DataFrame | PandasFrame
 """A file, a folder of Parquet files, "-" for standard input, or a data frame."""
 
+Content: TypeAlias = pl.DataFrame | Path | IO[bytes]
+"""A source once it is opened. Only a regular file or a folder stays a path, since only those can be read twice."""
+
 DEFAULTS = ReadOptions()
 
 
 def read_table(source: Source, options: ReadOptions = DEFAULTS, *, expect: Sequence[str] = ()) -> Table:
     """Read all of `source`. The column names in `expect` are evidence of whether and where it has a header."""
-    digest = hashlib.sha256()
-    parts = list(_parts(source, options, expect, digest))
-    first = parts[0]
-    with _plain_errors(_name_of(source)):
+    name = _name_of(source)
+    with _plain_errors(name), _opened(source, name) as opened, ThreadPoolExecutor(1) as background:
+        content = opened if isinstance(opened, pl.DataFrame | Path) else io.BytesIO(opened.read())
+        sha256 = background.submit(_sha256, content)
+        parts = list(_parts(content, name, options, expect))
         frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
-    lines = None if first.lines is None else np.concatenate([part.lines for part in parts if part.lines is not None])
-    whole = Part(frame, lines, first.has_header, first.separator)
-    return Table(_name_of(source), whole, Conventions(options.decimal, options.date_order), digest.hexdigest())
+        lines = [part.lines for part in parts if part.lines is not None]
+        whole = replace(parts[0], frame=frame, lines=np.concatenate(lines) if lines else None)
+        return Table(name, whole, Conventions(options.decimal, options.date_order), sha256.result())
 
 
 def read_batches(
@@ -58,11 +65,12 @@ def read_batches(
 
     `decimal` settles the decimal mark only where the options and the rows so far leave it open.
     """
+    name, first_row = _name_of(source), 0
     conventions = Conventions(options.decimal, options.date_order, usual_decimal=decimal)
-    first_row = 0
-    for part in _parts(source, options, expect, None):
-        yield Table(_name_of(source), part, conventions, first_row=first_row)
-        first_row += part.frame.height
+    with _plain_errors(name), _opened(source, name) as content:
+        for part in _parts(content, name, options, expect):
+            yield Table(name, part, conventions, first_row=first_row)
+            first_row += part.frame.height
 
 
 def partitions(source: str | Path) -> list[Path]:
@@ -83,51 +91,56 @@ def _name_of(source: Source) -> str:
     return "standard input" if str(source) == "-" else Path(source).name or str(source)
 
 
-def _parts(source: Source, options: ReadOptions, expect: Sequence[str], digest: Any) -> Iterator[Part]:
-    """Yield at least one part, none of them empty, and feed the content to `digest` unless that is None."""
-    name = _name_of(source)
-    with _plain_errors(name):
-        parts = (part for part in _read(source, name, options, expect, digest) if not part.frame.is_empty())
-        if (first := next(parts, None)) is None:
-            raise InvalidInputError(f"{name} is empty")
-        yield first
-        yield from parts
-
-
-def _read(source: Source, name: str, options: ReadOptions, expect: Sequence[str], digest: Any) -> Iterator[Part]:
+@contextmanager
+def _opened(source: Source, name: str) -> Iterator[Content]:
     if not isinstance(source, str | Path):
-        part = formats.read_frame(source, name)
-        if digest is not None:
-            digest.update(repr(part.frame.schema).encode() + part.frame.hash_rows().to_numpy().tobytes())
-        yield part
+        yield formats.as_polars(source, name)
     elif str(source) == "-":
-        yield from _read_stream(_hashed(sys.stdin.buffer, digest), None, name, options, expect)
-    elif Path(source).is_dir():
-        files = partitions(source)
-        for file in files if digest is not None else ():
-            with file.open("rb") as stream:
-                _hashed(stream, digest)
-        yield from formats.read_parquet(files, name)
+        yield sys.stdin.buffer
+    elif (path := Path(source)).is_file() or path.is_dir():
+        yield path
     else:
-        path = Path(source)
-        with path.open("rb") as stream:
-            yield from _read_stream(_hashed(stream, digest), path if path.is_file() else None, name, options, expect)
+        with path.open("rb") as pipe:
+            yield pipe
 
 
-def _hashed(stream: Any, digest: Any) -> IO[bytes]:
-    """Feed `stream` to `digest`, and return a stream of the same bytes."""
-    if digest is None:
-        return stream
-    if not stream.seekable():
-        stream = io.BytesIO(stream.read())
-    start = stream.tell()
-    hashlib.file_digest(stream, lambda: digest)
-    stream.seek(start)
-    return stream
+def _sha256(content: pl.DataFrame | Path | io.BytesIO) -> str:
+    digest = hashlib.sha256()
+    if isinstance(content, pl.DataFrame):
+        digest.update(repr(content.schema).encode())
+        digest.update(content.select(~pl.selectors.object()).hash_rows().to_numpy().tobytes())
+    elif isinstance(content, Path):
+        for path in partitions(content):
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+    else:
+        digest.update(content.getvalue())
+    return digest.hexdigest()
+
+
+def _parts(content: Content, name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
+    """Yield at least one part, and none that is empty."""
+    parts = (part for part in _read(content, name, options, expect) if not part.frame.is_empty())
+    if (first := next(parts, None)) is None:
+        raise InvalidInputError(f"{name} is empty")
+    yield first
+    yield from parts
+
+
+def _read(content: Content, name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
+    if isinstance(content, pl.DataFrame):
+        yield Part(content)
+    elif not isinstance(content, Path):
+        yield from _read_stream(content, None, name, options, expect)
+    elif content.is_dir():
+        yield from formats.read_parquet(partitions(content), name)
+    else:
+        with content.open("rb") as file:
+            yield from _read_stream(file, content, name, options, expect)
 
 
 def _read_stream(raw: Any, path: Path | None, name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
-    stream = raw if hasattr(raw, "peek") else io.BufferedReader(io.BytesIO(raw.read()))
+    stream: Any = raw if hasattr(raw, "peek") else io.BufferedReader(io.BytesIO(raw.read()))
     magic = stream.peek(8)
     if magic.startswith(b"\x1f\x8b"):
         yield from _read_stream(gzip.GzipFile(fileobj=stream), None, name, options, expect)
@@ -140,7 +153,7 @@ def _read_stream(raw: Any, path: Path | None, name: str, options: ReadOptions, e
         if data.startswith(b"PK") and zipfile.ZipFile(io.BytesIO(data)).namelist()[0].endswith(".npy"):
             yield formats.read_arrays(data, name)
         else:
-            yield from formats.read_workbook(data, name, options, expect)
+            yield from read_workbook(data, name, options, expect)
     else:
         blocks = text_blocks(stream, name, options.encoding)
         first = next(blocks, b"")

@@ -24,7 +24,9 @@ def find_separator(head: bytes, expect: Sequence[str]) -> str:
     scores: dict[str, tuple[int, float, float]] = {}
     for separator in CANDIDATES:
         records = sample_records(head, separator)
-        if not records or (width := usual_width(records)) == 1:
+        if not records:
+            return separator
+        if (width := usual_width(records)) == 1:
             continue
         even = sum(len(record.fields) == width for record in records) / len(records)
         fields = [field for record in records[-20:] for field in record.fields[:50]]
@@ -33,10 +35,10 @@ def find_separator(head: bytes, expect: Sequence[str]) -> str:
         if separator != SPACES or values >= 0.25 or (even == 1 and not scores):
             scores[separator] = (_names_found(records, wanted), even, values)
     best = max(scores, key=scores.__getitem__, default=NO_SEPARATOR)
-    if best != NO_SEPARATOR and len(wanted) == 1:
-        first, *others = sample_records(head, NO_SEPARATOR)
-        names_again = _names_found(sample_records(head, best)[1:], wanted) if others else 0
-        if _names_found([first], wanted) and not names_again:
+    if best != NO_SEPARATOR:
+        first, *others = sample_records(head, best)
+        # An expected name alone on the first line heads a single column, unless it is a title above the header.
+        if len(first.fields) == 1 and _names_found([first], wanted) and not _names_found(others, wanted):
             return NO_SEPARATOR
     return best
 

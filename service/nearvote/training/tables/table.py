@@ -2,6 +2,7 @@
 
 import difflib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -88,7 +89,7 @@ class Table:
 
     def texts(self, column: str) -> pl.Series:
         """The cells as written, without outer spaces; null where blank."""
-        return self._single_values(column).texts
+        return self._single_values(column).texts.alias(column)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """The cells as floats; NaN where missing. The array may be read-only."""
@@ -99,7 +100,7 @@ class Table:
         if not (cells.is_plain and mark == ".") and (row := _first(~cells.fits(mark))) is not None:
             if is_number(cells.texts[row], "," if mark == "." else "."):
                 problem = f'expected a number with the decimal mark "{mark}"'
-                raise self._refusal(row, column, problem, f"set --decimal, {_OTHER_ROLES}")
+                raise self._refusal(row, column, problem, f"check --decimal, {_OTHER_ROLES}")
             raise self._refusal(row, column, "expected a number", _OTHER_ROLES)
         if self._settled_decimal is None:
             self._refuse_doubtful_numbers(column)
@@ -117,15 +118,14 @@ class Table:
         distinct = texts.drop_nulls().unique(maintain_order=True)
         shaped = distinct.filter(distinct.str.contains(DATE))
         example = next((text for text in shaped if seconds(text, None) is None), None)
-        candidates = [] if example is None else self._date_formats(column, example, date_format)
+        candidates: list[str | None] = [*self._date_formats(column, example, date_format)] if example else []
         unread = []
         # "May" fits both short and full month names, so one example can leave two formats to try.
         for candidate in candidates or [None]:
             values = pl.Series([seconds(text, candidate) for text in distinct], dtype=pl.Float64)
             if (index := _first(values.is_null())) is None:
-                return texts.replace_strict(
-                    distinct, values, default=None, return_dtype=pl.Float64
-                ).to_numpy(), candidate
+                by_row = texts.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+                return by_row.to_numpy(), candidate
             unread.append(index)
         row = texts.index_of(distinct[max(unread)]) or 0
         problem = f'expected a date like "{example}"' if candidates else "expected a date"
@@ -133,11 +133,9 @@ class Table:
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
-        frame = self._part.frame.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Null).cast(pl.String))
-        frame = frame.with_columns(pl.selectors.enum().cast(pl.String))
-        # One cast of the whole frame runs on every core.
-        literals = frame.select(pl.col(pl.String).cast(pl.Float64, strict=False)).to_dict()
-        return {cells.name: Column(cells, literals.get(cells.name)) for cells in frame}
+        # Making a Column casts its cells, and polars releases the GIL meanwhile.
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            return dict(zip(self.columns, pool.map(Column, self._part.frame), strict=True))
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
