@@ -65,3 +65,18 @@ def test_standard_input(call):
     script = f"from nearvote.training.tables import *; t = {call}; print(t.numbers('b'), t.where(0))"
     output = subprocess.check_output([sys.executable, "-c", script], input=gzip.compress(b"a,b\n1,2\n"))
     assert output == b"[2.] standard input, line 2\n"
+
+
+def test_fractions_keep_their_spelling_and_lines_whatever_the_later_blocks_hold(save):
+    cells = ["1.50"] * 900 + ["NA"] + ["2.0", "007", "1e3"] * 300 + ["12 kg"]
+    table = read_table(save("x,y\n" + "".join(f"{cell},0.50\n" for cell in cells)))
+    assert table.texts("x").to_list() == cells
+    assert (set(table.texts("y")), set(table.numbers("y"))) == ({"0.50"}, {0.5})
+    with pytest.raises(InvalidInputError, match='line 1803, column "x": expected a number, got "12 kg"'):
+        table.numbers("x")
+
+
+@pytest.mark.parametrize("cell", ["1e", "1.5x", "1.5 2", "-", ".", "1_0", "0x1", "1d3", "--1", "1.2.3"])
+def test_a_late_cell_that_only_starts_like_a_number_is_refused(save, cell):
+    with pytest.raises(InvalidInputError, match='line 902, column "x"'):
+        read_table(save("x,y\n" + "1.5,2.5\n" * 900 + f"{cell},2.5\n")).numbers("x")

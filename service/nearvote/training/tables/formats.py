@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearvote.training.tables.layout import Part
 from nearvote.training.tables.names import INDEX_NAMES, distinct_names, positional
+from nearvote.training.tables.parts import Part
 from nearvote_client.errors import InvalidInputError
 
 BATCH_CELLS = 2**22

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,23 +12,12 @@ from numpy.typing import NDArray
 from nearvote.model.cells import is_missing, is_number
 from nearvote.training.tables.dates import DATE
 from nearvote.training.tables.names import INDEX_NAMES, distinct_names, fold, is_positional, positional
+from nearvote.training.tables.parts import Part
 from nearvote.training.tables.records import Record
 from nearvote_client.errors import InvalidInputError
 
 SAMPLE_LINES = 500
 MAX_TITLE_LINES = 50
-
-_TOTAL = r"(?i)^\s*(?:(?:grand )?totals?|sum):?\s*$"
-
-
-@dataclass(frozen=True)
-class Part:
-    """Consecutive rows of a table, and the line that each starts on if the format has lines."""
-
-    frame: pl.DataFrame
-    lines: NDArray[np.int64] | None = None
-    has_header: bool = True
-    separator: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +32,7 @@ class Layout:
 
     def select(self, fields: pl.DataFrame, lines: NDArray[np.int64], where: Callable[[int], str]) -> Part:
         """Name the columns of `fields`, leaving out blank rows, row labels and the field after a last separator."""
-        if _blank(fields[:, 0]).any():
+        if set(fields.dtypes) == {pl.String()} and _blank(fields[:, 0]).any():
             filled = fields.select(~pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")).to_series()
             fields, lines = fields.filter(filled), lines[filled.to_numpy()]
         columns = fields.get_columns()
@@ -51,27 +40,6 @@ class Layout:
             if (rows := (~_blank(cells)).arg_true()).len():
                 raise InvalidInputError(f'{where(lines[rows[0]])}: "{cells[rows[0]]}" lies beyond the last column')
         return Part(pl.DataFrame({name: columns[index] for index, name in self.names.items()}), lines, self.has_header)
-
-
-def refuse_totals(parts: Iterable[Part], where: Callable[[int], str]) -> Iterator[Part]:
-    """Pass the parts on, and raise at the end if the last row sums up the others, as in a spreadsheet."""
-    last = None
-    for part in parts:
-        last = part if part.frame.height else last
-        yield part
-    if last is not None and last.lines is not None and _ends_in_totals(last.frame):
-        raise InvalidInputError(f"{where(last.lines[-1])} holds totals, which would be taken for data; remove it")
-
-
-def _ends_in_totals(frame: pl.DataFrame) -> bool:
-    labels = frame.to_series().alias("label").str.contains(_TOTAL)
-    # A label that recurs is a level of the column.
-    if not labels[-1] or labels.sum() > 1:
-        return False
-    if not all((cell or "").strip() for cell in frame.row(-1)):
-        return True
-    columns = (cells.drop_nulls().to_numpy() for cells in frame.cast(pl.Float64, strict=False))
-    return any(len(cells) > 2 and cells[-1] != 0 and np.isclose(cells[:-1].sum(), cells[-1]) for cells in columns)
 
 
 def _blank(cells: pl.Series) -> pl.Series:

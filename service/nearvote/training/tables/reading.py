@@ -10,12 +10,10 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from nearvote.model.cells import DecimalMark
@@ -23,7 +21,7 @@ from nearvote.options import ReadOptions
 from nearvote.training.tables import formats
 from nearvote.training.tables.decoding import text_blocks
 from nearvote.training.tables.delimited import read_delimited
-from nearvote.training.tables.layout import Part
+from nearvote.training.tables.parts import Part, joined
 from nearvote.training.tables.table import Conventions, Table
 from nearvote.training.tables.workbooks import read_workbook
 from nearvote_client.errors import InvalidInputError
@@ -51,10 +49,7 @@ def read_table(source: Source, options: ReadOptions = DEFAULTS, *, expect: Seque
     with _plain_errors(name), _opened(source, name) as opened, ThreadPoolExecutor(1) as background:
         content = opened if isinstance(opened, pl.DataFrame | Path) else io.BytesIO(opened.read())
         sha256 = background.submit(_sha256, content)
-        parts = list(_parts(content, name, options, expect))
-        frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
-        lines = [part.lines for part in parts if part.lines is not None]
-        whole = replace(parts[0], frame=frame, lines=np.concatenate(lines) if lines else None)
+        whole = joined(list(_parts(content, name, options, expect)))
         return Table(name, whole, Conventions(options.decimal, options.date_order), sha256.result())
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from nearvote.model.cells import DecimalMark, is_number
 from nearvote.training.tables.column import Column, Kind
 from nearvote.training.tables.dates import DATE, DateOrder, formats_of, order_of, proven_order, seconds
-from nearvote.training.tables.layout import Part
 from nearvote.training.tables.names import fold
+from nearvote.training.tables.parts import Part
 from nearvote_client.errors import InvalidInputError
 
 _OTHER_ROLES = "mend the cell, or pass the column to --categorical or --ignore"
@@ -89,7 +89,8 @@ class Table:
 
     def texts(self, column: str) -> pl.Series:
         """The cells as written, without outer spaces; null where blank."""
-        return self._single_values(column).texts.alias(column)
+        cells = Column(self._part.as_written(column)) if column in self._part.spellings else self._single_values(column)
+        return cells.texts.alias(column)
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """The cells as floats; NaN where missing. The array may be read-only."""
@@ -148,7 +149,9 @@ class Table:
     def _settled_decimal(self) -> DecimalMark | None:
         conventions = self._conventions
         if conventions.decimal is None:
-            votes = Counter(column.proven_mark for column in self._columns.values())
+            votes = Counter(
+                "." if name in self._part.spellings else cells.proven_mark for name, cells in self._columns.items()
+            )
             if votes["."] or votes[","]:
                 conventions.decimal = "," if votes[","] > votes["."] else "."
         return conventions.decimal or conventions.usual_decimal

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from nearvote.options import ReadOptions
-from nearvote.training.tables.layout import SAMPLE_LINES, Part, find_layout, refuse_totals
+from nearvote.training.tables.layout import SAMPLE_LINES, find_layout
+from nearvote.training.tables.parts import Part, refuse_totals
 from nearvote.training.tables.records import Record
 from nearvote_client.errors import InvalidInputError
 
