@@ -103,6 +103,7 @@ class ModelInfo:
     search: str
     id_column: str
     decimal: str
+    columns: list[str]
     neighbors_allowed: bool
     max_request_bytes: int
     max_rows: int

@@ -87,7 +87,7 @@ def info_from(response: pb.GetModelResponse) -> ModelInfo:
         for field in fields(ModelInfo)
     }
     values["features"] = [FeatureInfo(f.name, f.kind, f.optional, f.date_format) for f in response.features]
-    values["classes"] = list(response.classes)
+    values["classes"], values["columns"] = list(response.classes), list(response.columns)
     return ModelInfo(**values)
 
 

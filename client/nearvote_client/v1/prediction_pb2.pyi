@@ -139,7 +139,7 @@ class GetModelRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ...) -> None: ...
 
 class GetModelResponse(_message.Message):
-    __slots__ = ("name", "version", "task", "target", "features", "classes", "algorithm", "k", "metric", "search", "id_column", "decimal", "neighbors_allowed", "limits")
+    __slots__ = ("name", "version", "task", "target", "features", "classes", "algorithm", "k", "metric", "search", "id_column", "decimal", "neighbors_allowed", "limits", "columns")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
@@ -154,6 +154,7 @@ class GetModelResponse(_message.Message):
     DECIMAL_FIELD_NUMBER: _ClassVar[int]
     NEIGHBORS_ALLOWED_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     task: str
@@ -168,7 +169,8 @@ class GetModelResponse(_message.Message):
     decimal: str
     neighbors_allowed: bool
     limits: Limits
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., task: _Optional[str] = ..., target: _Optional[str] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., algorithm: _Optional[str] = ..., k: _Optional[int] = ..., metric: _Optional[str] = ..., search: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., neighbors_allowed: bool = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., task: _Optional[str] = ..., target: _Optional[str] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., algorithm: _Optional[str] = ..., k: _Optional[int] = ..., metric: _Optional[str] = ..., search: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., neighbors_allowed: bool = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Feature(_message.Message):
     __slots__ = ("name", "kind", "optional", "date_format")

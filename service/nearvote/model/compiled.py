@@ -1,0 +1,52 @@
+"""How the inner loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Float32s = NDArray[np.float32]
+Floats = NDArray[np.float64]
+Int32s = NDArray[np.int32]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def reads(dtype: str, dimensions: int = 1) -> Any:
+    """The type of an array that a kernel only reads, which may therefore be a mapped file."""
+    return numba.types.Array(getattr(numba, dtype), dimensions, "C", readonly=True)
+
+
+def writes(dtype: str, dimensions: int = 1) -> Any:
+    return numba.types.Array(getattr(numba, dtype), dimensions, "C")
+
+
+def kernel(*arguments: Any, reorder: bool = False) -> Callable[[F], F]:
+    """Compile on import for these argument types, so that no call ever waits for the compiler.
+
+    Kernels release the GIL and allocate nothing. With `reorder`, sums may be regrouped so that they vectorise,
+    which is only for arithmetic whose error is covered by a margin.
+    """
+
+    def compile_now(function: F) -> F:
+        try:
+            return numba.njit(arguments, cache=True, **_options(reorder))(function)
+        except RuntimeError:  # nowhere to write a cache, as in a read-only container
+            return numba.njit(arguments, **_options(reorder))(function)
+
+    return compile_now
+
+
+def step(*, reorder: bool = False) -> Callable[[F], F]:
+    """A function that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_options(reorder))
+
+
+def _options(reorder: bool) -> dict[str, Any]:
+    # Reference counts on array views would cost more than the arithmetic, so the runtime that keeps them is off.
+    fastmath = {"reassoc", "contract", "nsz"} if reorder else False
+    return {"nogil": True, "error_model": "numpy", "_nrt": False, "fastmath": fastmath, "no_cfunc_wrapper": True}

@@ -1,0 +1,58 @@
+"""How far each feature's distribution has moved from training, as the population stability index (PSI)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearvote.model.compiled import Floats, Ints, kernel, reads, writes
+from nearvote.model.features import Schema
+
+BINS = 11
+"""Ten for values, and a last one for missing cells."""
+
+PROFILE_ROWS = 50_000
+"""A sample of this size describes a table well enough."""
+
+_LEAST_SHARE = 1e-3
+
+
+class Profile(NamedTuple):
+    """The training distribution."""
+
+    edges: Floats
+    """Features x 9: deciles, or for a category the cuts between unseen, its commonest levels and the rest."""
+    shares: Floats
+    """Features x BINS."""
+
+    @classmethod
+    def of(cls, schema: Schema, cells: Floats) -> "Profile":
+        edges = np.full((len(schema.features), BINS - 2), np.inf)
+        for place, feature in enumerate(schema.features):
+            column = cells[:, place]
+            if feature.kind == "category":
+                edges[place] = np.arange(BINS - 2) - 0.5
+            elif feature.kind != "text" and not np.isnan(column).all():
+                edges[place] = np.quantile(column[~np.isnan(column)], np.linspace(0.1, 0.9, BINS - 2))
+        return cls(edges, cls(edges, np.empty(0)).count(cells) / len(cells))
+
+    def count(self, cells: Floats) -> Ints:
+        """Features x BINS."""
+        counts = np.zeros((len(self.edges), BINS), np.int64)
+        _count(cells, self.edges, counts)
+        return counts
+
+    def drift(self, counts: Floats | Ints) -> Floats:
+        """Per feature. Under 0.1 is stable; a shift by one standard deviation gives about 1."""
+        expected = np.maximum(self.shares, _LEAST_SHARE)
+        observed = np.maximum(counts / counts.sum(axis=1, keepdims=True), _LEAST_SHARE)
+        return ((observed - expected) * np.log(observed / expected)).sum(axis=1)
+
+
+@kernel(reads("float64", 2), reads("float64", 2), writes("int64", 2))
+def _count(cells: Floats, edges: Floats, counts: Ints) -> None:
+    for row in cells:
+        for place in range(len(row)):
+            below = 0
+            for edge in range(BINS - 2):
+                below += edges[place, edge] < row[place]
+            counts[place, BINS - 1 if np.isnan(row[place]) else below] += 1

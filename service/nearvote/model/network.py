@@ -1,0 +1,58 @@
+"""Every challenger as plain arrays: an optional expansion of the point, then dense layers.
+
+Naive Bayes is one layer over the point and its square. A linear SVM is one layer and a calibrating one. A kernel
+SVM is the same over the kernel values of its support vectors. A neural network has ReLU between its layers.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from nearvote.model.compiled import Float32s, Floats
+from nearvote.model.vote import Estimate
+
+Expansion = Literal["none", "squares", "rbf", "poly"]
+
+DEGREE = 3
+_ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    weights: tuple[Floats, ...]
+    biases: tuple[Floats, ...]
+    support: Floats
+    """Features x support vectors. Empty unless the expansion is a kernel."""
+    expansion: Expansion = "none"
+    gamma: float = 0.0
+    relu: bool = False
+    spread: float | None = None
+    """For regression, the typical error. None means that the outputs are the classes' logits."""
+
+    def estimate(self, points: Float32s) -> Estimate:
+        blocks = range(0, len(points), _ROWS_AT_ONCE)
+        outputs = np.concatenate([self._outputs(points[start : start + _ROWS_AT_ONCE]) for start in blocks])
+        if self.spread is not None:
+            return Estimate.of_values(outputs[:, 0].copy(), np.full(len(points), self.spread))
+        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        return Estimate.of_classes(outputs.argmax(axis=1).astype(np.int32), odds / odds.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def _support_squares(self) -> Floats:
+        return np.square(self.support).sum(axis=0)
+
+    def _outputs(self, points: Float32s) -> Floats:
+        # A stack of one-row products rounds the same alone and in a batch; one matrix product would not.
+        signal = points.astype(np.float64)[:, np.newaxis]
+        if self.expansion == "squares":
+            signal = np.concatenate([signal, np.square(signal)], axis=2)
+        elif self.expansion == "poly":
+            signal = (self.gamma * (signal @ self.support) + 1) ** DEGREE
+        elif self.expansion == "rbf":
+            squared = np.square(signal).sum(axis=2, keepdims=True) + self._support_squares - 2 * (signal @ self.support)
+            signal = np.exp(-self.gamma * np.maximum(squared, 0))
+        for layer, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            signal = (np.maximum(signal, 0) if self.relu and layer else signal) @ weights + bias
+        return signal[:, 0]

@@ -1,0 +1,1 @@
+"""Finding neighbours. Each search only proposes candidates; `exact` measures and orders them."""

@@ -1,0 +1,33 @@
+"""Picks between the two exact searches. The pick changes speed, never answers."""
+
+from typing import Literal
+
+from nearvote.model.search.exact import Points, Search
+from nearvote.model.search.flat import FlatSearch
+
+SearchMode = Literal["auto", "flat", "pruned"]
+
+SMALL_TABLE = 5000
+"""Below this many rows a flat scan answers one row in tens of microseconds, and the model stays plain Faiss."""
+
+_PROBES = 48
+
+
+def exact_search(points: Points, mode: SearchMode, k: int, small: int = SMALL_TABLE) -> Search:
+    """Under `auto`, prune if that takes less work on a sample. Work is counted, not timed, so the pick repeats."""
+    count, width = points.vectors.shape
+    if mode == "flat" or (mode == "auto" and count < small):
+        return FlatSearch(points)
+    from nearvote.model.search.pruned import PrunedSearch  # compiled on import
+
+    pruned = PrunedSearch(points)
+    if mode == "pruned":
+        return pruned
+    probes = points.vectors[:: -(-count // _PROBES)].copy()
+    work = pruned.search(probes, min(k + 1, count))[1] / len(probes)  # one more, since each probe finds itself
+    return pruned if work < _flat_work(pruned.tree.rows.size, width, points.metric) else FlatSearch(points)
+
+
+def _flat_work(rows: int, width: int, metric: str) -> float:
+    """What Faiss's scan of a batch costs, in the pruned search's units. Only manhattan lacks a matrix product."""
+    return rows * (8 + width * (1.0 if metric == "manhattan" else 0.2))

@@ -1,0 +1,87 @@
+"""Exact search over a flat Faiss index: fetch a few more than k, re-rank, and widen until the result is proven."""
+
+from collections.abc import Callable
+from typing import Any
+
+import faiss
+import numba
+import numpy as np
+
+from nearvote.model.compiled import Bools, Float32s, Floats, kernel, reads, writes
+from nearvote.model.search.exact import COSINE, MANHATTAN, METRICS, Found, Metric, Points
+
+_WIDEST_FETCH = 4096
+_CANDIDATES_AT_ONCE = 2**20
+
+
+def flat_index(vectors: Float32s, metric: Metric) -> Any:
+    width = vectors.shape[1]
+    index = faiss.IndexFlat(width, faiss.METRIC_L1) if metric == "manhattan" else faiss.IndexFlatL2(width)
+    index.add(vectors)
+    return index
+
+
+def on_one_thread(search: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a Faiss call without OpenMP's threads. The setting is per thread, and the caller gets theirs back."""
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        return search(*arguments)
+    finally:
+        faiss.omp_set_num_threads(before)
+
+
+def first_fetch(k: int) -> int:
+    return k + 4 + k // 16
+
+
+class FlatSearch:
+    name = "flat"
+
+    def __init__(self, points: Points) -> None:
+        self.points = points
+        self._leaders = points.leaders() if len(points.next_copy) else None
+        if self._leaders is None:
+            self._index = points.index or flat_index(points.vectors, points.metric)
+        else:
+            self._index = flat_index(points.vectors[self._leaders], points.metric)
+        self._size: int = self._index.ntotal
+
+    def nearest(self, queries: Float32s, k: int) -> Found:
+        return self._fetch(queries, k, first_fetch(k))
+
+    def _fetch(self, queries: Float32s, k: int, fetch: int) -> Found:
+        if fetch >= self._size or fetch > max(_WIDEST_FETCH, 2 * k + 4):
+            return self.points.rerank(queries, self.points.leaders()[np.newaxis], k)
+        rough, candidates = on_one_thread(self._index.search, queries, fetch)
+        found = self.points.rerank(queries, candidates if self._leaders is None else self._leaders[candidates], k)
+        doubtful = np.empty(len(queries), np.bool_)
+        if _mark_doubtful(METRICS.index(self.points.metric), queries, found.distances, rough, doubtful):
+            again, wider = np.flatnonzero(doubtful), 8 * fetch
+            for block in np.array_split(again, -(-len(again) * wider // _CANDIDATES_AT_ONCE)):
+                found.rows[block], found.distances[block] = self._fetch(queries[block], k, wider)
+        return found
+
+
+@kernel(numba.int64, reads("float32", 2), reads("float64", 2), reads("float32", 2), writes("boolean"))
+def _mark_doubtful(metric: int, queries: Float32s, distances: Floats, rough: Float32s, doubtful: Bools) -> int:
+    """Mark the queries for which a row that Faiss left out could still be a neighbour, and count them.
+
+    Faiss's squared distance is off by at most about (d + 4) 2^-24 (|x| + |y|)^2, doubled here for safety. A row y
+    within the k-th distance D of the query x has |y| <= |x| + D. So if the last row fetched is rougher than D^2
+    plus that error, every such y came before it.
+    """
+    rounding, underflow = (queries.shape[1] + 4) * 2.0**-23, queries.shape[1] * 1e-37
+    count = 0
+    for query in range(len(queries)):
+        kth = distances[query, -1]
+        if metric == MANHATTAN:  # summed directly, so the error is relative to the distance itself
+            reach = kth * (1 + rounding)
+        else:
+            squared, norm = 2 * kth if metric == COSINE else kth * kth, 0.0
+            for value in queries[query]:
+                norm += np.float64(value) ** 2
+            reach = squared + rounding * (2 * np.sqrt(norm) + np.sqrt(squared)) ** 2
+        doubtful[query] = not rough[query, -1] > reach + underflow
+        count += doubtful[query]
+    return count

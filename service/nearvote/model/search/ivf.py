@@ -1,0 +1,63 @@
+"""Approximate search: only the inverted lists nearest to the query are scanned."""
+
+import math
+from typing import Any
+
+import faiss
+import numpy as np
+
+from nearvote.model.compiled import Float32s
+from nearvote.model.search.choice import exact_search
+from nearvote.model.search.exact import Found, Points
+from nearvote.model.search.flat import first_fetch, flat_index, on_one_thread
+from nearvote.model.threads import map_blocks
+
+ROWS_PER_LIST = 39
+"""The fewest with which Faiss's k-means is willing to place a centroid."""
+
+
+def list_count(rows: int) -> int:
+    return min(round(2 * math.sqrt(rows)), rows // ROWS_PER_LIST)
+
+
+class IvfSearch:
+    name = "ivf"
+
+    def __init__(self, points: Points, index: Any) -> None:
+        self.points, self.index = points, index
+        # Faiss's own choice of lists would round differently alone and in a batch.
+        centroids = index.quantizer.reconstruct_n(0, index.nlist)
+        self._lists = exact_search(Points.of(centroids, points.metric), "pruned", index.nprobe)
+
+    @classmethod
+    def build(cls, points: Points, seed: int) -> "IvfSearch":
+        vectors = points.vectors[points.leaders()]
+        lists = max(1, list_count(len(vectors)))
+        clusters = faiss.Kmeans(
+            vectors.shape[1], lists, niter=10, seed=seed % 2**31, min_points_per_centroid=1, max_points_per_centroid=64
+        )
+        on_one_thread(clusters.train, vectors)  # the same seed then gives the same centroids on any machine size
+        return cls._fill(points, flat_index(clusters.centroids, points.metric))
+
+    def over(self, points: Points) -> "IvfSearch":
+        """The same lists, holding other points."""
+        return self._fill(points, faiss.clone_index(self.index.quantizer))
+
+    @classmethod
+    def _fill(cls, points: Points, quantizer: Any) -> "IvfSearch":
+        search = cls(points, faiss.IndexIVFFlat(quantizer, quantizer.d, quantizer.ntotal, quantizer.metric_type))
+        rows = points.leaders()
+        vectors = points.vectors[rows]
+        homes = np.concatenate(map_blocks(lambda block: search._lists.nearest(vectors[block], 1).rows, len(rows)))
+        search.index.add_core(len(rows), faiss.swig_ptr(vectors), faiss.swig_ptr(rows), faiss.swig_ptr(homes))
+        return search
+
+    def nearest(self, queries: Float32s, k: int) -> Found:
+        lists = self._lists.nearest(queries, self.index.nprobe).rows
+        _, candidates = on_one_thread(self.index.search_preassigned, queries, first_fetch(k), lists, None)
+        found = self.points.rerank(queries, candidates, k)
+        short = np.flatnonzero(np.isinf(found.distances[:, -1]))
+        if len(short):
+            everything = self.points.leaders()[np.newaxis]
+            found.rows[short], found.distances[short] = self.points.rerank(queries[short], everything, k)
+        return found
