@@ -1,0 +1,161 @@
+"""A model directory: immutable versions, and a pointer to the current one.
+
+Writers take a lock. Readers need none, since a version and the pointer each appear by one rename.
+"""
+
+import getpass
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, ValidationError
+
+from nearvote.store.manifest import DamagedModelError, Record, verify
+from nearvote_client.errors import InvalidInputError, NotFoundError
+
+POINTER = "nearvote.json"
+_VERSION = r"^v(\d+)-[0-9a-f]{6}$"
+_UNFINISHED = ".nearvote-unfinished-"
+
+
+class Promotion(Record):
+    version: Annotated[str, Field(pattern=_VERSION)]
+    time: str
+    user: str
+
+
+class Pointer(Record):
+    promotions: list[Promotion] = Field([])
+    """Oldest first. The last is the current version."""
+    orders: dict[int, tuple[str, ...]] = Field({})
+    """For each number of features, the names that callers who send none have been taken to mean."""
+
+    @property
+    def current(self) -> str | None:
+        return self.promotions[-1].version if self.promotions else None
+
+    def takes_positions(self, features: tuple[str, ...]) -> bool:
+        """Whether unnamed columns mean to a model with these features what they meant to its predecessors."""
+        return self.orders.get(len(features), features) == features
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def read_pointer(directory: Path) -> Pointer:
+    try:
+        return Pointer.model_validate_json((directory / POINTER).read_bytes())
+    except FileNotFoundError:
+        return Pointer()
+    except NotADirectoryError:
+        raise InvalidInputError(f"{directory} is a file, not a model directory") from None
+    except ValidationError:
+        raise DamagedModelError(
+            f"{directory / POINTER} is damaged or not nearvote's; move it away, then promote a version"
+        ) from None
+
+
+def list_versions(directory: Path) -> list[str]:
+    """Oldest first."""
+    matches = (re.match(_VERSION, path.name) for path in directory.glob("versions/v*"))
+    return [match[0] for match in sorted(filter(None, matches), key=lambda match: int(match[1]))]
+
+
+def find_version(directory: Path, version: str | None = None) -> Path:
+    """The folder of the current version, or of one named in full or by its number, as in `v3`."""
+    version = version or read_pointer(directory).current
+    known = list_versions(directory)
+    for name in known:
+        if version in (name, name.partition("-")[0]):
+            return directory / "versions" / name
+    if version:
+        raise NotFoundError(f"{directory} has no version {version}; `nearvote versions {directory}` lists them")
+    if known:
+        raise NotFoundError(f"{directory} has no current version; run `nearvote promote {directory} {known[-1]}`")
+    raise NotFoundError(f"{directory} holds no model; `nearvote train TABLE --target COL --out {directory}` makes one")
+
+
+@contextmanager
+def new_version(directory: Path) -> Iterator[tuple[str, Path]]:
+    """Yield a fresh name and an empty folder. The folder becomes that version only if the block succeeds."""
+    (directory / "versions").mkdir(parents=True, exist_ok=True)
+    with _writing(directory):
+        earlier = [*list_versions(directory), *(entry.version for entry in read_pointer(directory).promotions)]
+        number = 1 + max((int(name[1:].partition("-")[0]) for name in earlier), default=0)
+        version = f"v{number}-{secrets.token_hex(3)}"
+        folder = directory / f"{_UNFINISHED}{version}"
+        folder.mkdir()
+        yield version, folder
+        for path in (*folder.iterdir(), folder):
+            _sync(path)
+        folder.rename(directory / "versions" / version)
+        _sync(directory / "versions")
+
+
+def promote(directory: Path, version: str, *, accept_order: bool = False, replacing: str | None = None) -> str:
+    """Verify a version and make it current. Returns its full name.
+
+    `accept_order` declares that positional callers now send this version's features in its order. With `replacing`,
+    nothing happens unless that is still the current version.
+    """
+    find_version(directory, version)
+    with _writing(directory):
+        folder, pointer = find_version(directory, version), read_pointer(directory)
+        if replacing and pointer.current != replacing:
+            raise InvalidInputError(f"{pointer.current} became current meanwhile, so {folder.name} was not promoted")
+        order = tuple(feature.name for feature in verify(folder).features)
+        orders = pointer.orders | {len(order): order} if accept_order else {len(order): order} | pointer.orders
+        promotions = [*pointer.promotions, Promotion(version=folder.name, time=now(), user=_user())]
+        draft = directory / f"{_UNFINISHED}{POINTER}"
+        draft.write_text(Pointer(promotions=promotions, orders=orders).model_dump_json(indent=1), encoding="utf-8")
+        _sync(draft)
+        draft.replace(directory / POINTER)
+        _sync(directory)
+    return folder.name
+
+
+def prune(directory: Path, keep: int = 0) -> list[str]:
+    """Delete every version but the current one and the newest `keep` others. Returns those deleted."""
+    find_version(directory)
+    with _writing(directory):
+        current = find_version(directory).name
+        others = [name for name in list_versions(directory) if name != current]
+        doomed = others[: max(0, len(others) - keep)]
+        for name in doomed:  # renamed first, so that an interruption leaves no half version
+            (directory / "versions" / name).rename(directory / f"{_UNFINISHED}{name}")
+    return doomed
+
+
+@contextmanager
+def _writing(directory: Path) -> Iterator[None]:
+    """Be the only writer, and afterwards remove what this one or a killed one left unfinished."""
+    from filelock import FileLock
+
+    with FileLock(directory / ".nearvote.lock"):
+        try:
+            yield
+        finally:
+            for path in directory.glob(f"{_UNFINISHED}*"):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        return f"uid {os.getuid()}"
