@@ -39,7 +39,8 @@ class _BaseClient:
         """
         addresses = [part.strip() for part in address.split(",")] if isinstance(address, str) else list(address)
         if token_file is not None:
-            token = Path(token_file).read_text(encoding="utf-8-sig").strip()
+            token = Path(token_file).read_text(encoding="utf-8-sig")
+            token = next(iter(token.split()), "")  # a server's token file may name the token after it
         self._connections = Connections(self._api, addresses, tls, token, allow_cleartext_token)
         self._model, self._timeout = model, timeout
 

@@ -58,6 +58,22 @@ class Prediction:
     def labels(self) -> list[str]:
         return list(map(self.classes.__getitem__, self.winners.tolist()))
 
+    def take(self, start: int, stop: int) -> "Prediction":
+        """The answers to rows `start` to `stop`."""
+        rows, near = slice(start, stop), self.neighbors
+        return Prediction(
+            self.version,
+            self.classes,
+            self.winners[rows],
+            self.probabilities[rows],
+            self.values[rows],
+            self.spread[rows],
+            self.novelty[rows],
+            self.needs_review[rows],
+            {row - start: names for row, names in self.unseen.items() if start <= row < stop},
+            near and Neighbors(near.rows[rows], near.distances[rows], near.ids[rows]),
+        )
+
 
 def concatenate(parts: Sequence[Prediction]) -> Prediction:
     """Join the answers of one model version to consecutive blocks of rows."""

@@ -4,16 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
-from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-Float32s = NDArray[np.float32]
-Floats = NDArray[np.float64]
-Int32s = NDArray[np.int32]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
 
 
 def reads(dtype: str, dimensions: int = 1) -> Any:

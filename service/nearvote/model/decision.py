@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearvote.model.compiled import Bools, Floats
+from nearvote.model.arrays import Bools, Floats
 from nearvote.model.vote import Estimate
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearvote.model.compiled import Floats, Ints, kernel, reads, writes
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.features import Schema
 
 BINS = 11
@@ -33,26 +33,19 @@ class Profile(NamedTuple):
                 edges[place] = np.arange(BINS - 2) - 0.5
             elif feature.kind != "text" and not np.isnan(column).all():
                 edges[place] = np.quantile(column[~np.isnan(column)], np.linspace(0.1, 0.9, BINS - 2))
-        return cls(edges, cls(edges, np.empty(0)).count(cells) / len(cells))
+        return cls(edges, cls(edges, np.empty(0)).histogram(cells) / len(cells))
 
-    def count(self, cells: Floats) -> Ints:
+    def histogram(self, cells: Floats) -> Ints:
         """Features x BINS."""
-        counts = np.zeros((len(self.edges), BINS), np.int64)
-        _count(cells, self.edges, counts)
-        return counts
+        bins = np.isnan(cells) * np.uint8(BINS - 1)
+        for edges in self.edges.T:
+            bins += cells > edges
+        return np.bincount(
+            (bins + BINS * np.arange(len(self.edges))).ravel(), minlength=BINS * len(self.edges)
+        ).reshape(-1, BINS)
 
     def drift(self, counts: Floats | Ints) -> Floats:
         """Per feature. Under 0.1 is stable; a shift by one standard deviation gives about 1."""
         expected = np.maximum(self.shares, _LEAST_SHARE)
         observed = np.maximum(counts / counts.sum(axis=1, keepdims=True), _LEAST_SHARE)
         return ((observed - expected) * np.log(observed / expected)).sum(axis=1)
-
-
-@kernel(reads("float64", 2), reads("float64", 2), writes("int64", 2))
-def _count(cells: Floats, edges: Floats, counts: Ints) -> None:
-    for row in cells:
-        for place in range(len(row)):
-            below = 0
-            for edge in range(BINS - 2):
-                below += edges[place, edge] < row[place]
-            counts[place, BINS - 1 if np.isnan(row[place]) else below] += 1

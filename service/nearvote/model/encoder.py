@@ -4,12 +4,13 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from nearvote.model.compiled import Bools, Float32s, Floats, Ints, kernel, reads, writes
+from nearvote.model.arrays import Bools, Float32s, Floats, Ints
+from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.features import UNSEEN, Cells, Schema, cell_error, words_of
 from nearvote.model.search.exact import Metric
 from nearvote_client.errors import InvalidInputError
@@ -55,7 +56,7 @@ class Encoder:
         return int(self.starts[-1]) + (self.metric == "cosine")
 
     @cached_property
-    def _plan(self) -> tuple[Any, ...]:
+    def _plan(self) -> tuple[Ints, Bools, Ints, Floats, Floats, Floats, Floats]:
         kinds = np.array([_KINDS[feature.kind] for feature in self.schema.features])
         optional = np.array([feature.optional for feature in self.schema.features])
         return kinds, optional, self.starts, self.fill, self.mean, self.std, self.weight

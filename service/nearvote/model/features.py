@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.cells import DecimalMark, is_missing, parse_date, parse_number
-from nearvote.model.compiled import Floats, Ints
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.rows import Rows
 

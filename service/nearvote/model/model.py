@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.compiled import Float32s, Ints
+from nearvote.model.arrays import Float32s, Ints
 from nearvote.model.decision import Decision
 from nearvote.model.encoder import Encoded, Encoder
 from nearvote.model.network import Network

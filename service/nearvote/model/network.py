@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from nearvote.model.compiled import Float32s, Floats
+from nearvote.model.arrays import Float32s, Floats
 from nearvote.model.vote import Estimate
 
 Expansion = Literal["none", "squares", "rbf", "poly"]

@@ -9,7 +9,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.compiled import Floats, Int32s, Ints, kernel, reads, step, writes
+from nearvote.model.arrays import Floats, Int32s, Ints
+from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.search.exact import Found
 
 EPSILON = 1e-12
@@ -39,7 +40,7 @@ class Estimate(NamedTuple):
         return cls(*map(np.concatenate, zip(*blocks, strict=True)))
 
     def take(self, rows: Any) -> "Estimate":
-        return Estimate(*(field[rows] if len(field) else field for field in self))
+        return Estimate._make(field[rows] if len(field) else field for field in self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ class Vote:
         answers = np.empty((last, queries), self.targets.dtype)
         ballots = (self.k, self.by_distance, *found, self.weights, self.targets, answers)
         if self.class_count:
-            detail = np.zeros((queries, self.class_count))
+            detail: Floats = np.zeros((queries, self.class_count))
             _elect(*ballots, detail, np.empty(self.class_count, np.int64))
         else:
             detail = np.empty(queries)

@@ -31,9 +31,9 @@ class Promotion(Record):
 
 
 class Pointer(Record):
-    promotions: list[Promotion] = Field([])
+    promotions: list[Promotion] = []
     """Oldest first. The last is the current version."""
-    orders: dict[int, tuple[str, ...]] = Field({})
+    orders: dict[int, tuple[str, ...]] = {}
     """For each number of features, the names that callers who send none have been taken to mean."""
 
     @property
@@ -60,6 +60,16 @@ def read_pointer(directory: Path) -> Pointer:
         raise DamagedModelError(
             f"{directory / POINTER} is damaged or not nearvote's; move it away, then promote a version"
         ) from None
+
+
+def order_notes(directory: Path, features: tuple[str, ...]) -> list[str]:
+    """What to tell someone who makes a version with these features current."""
+    if read_pointer(directory).takes_positions(features):
+        return []
+    return [
+        "The features differ from an earlier version's, so a server refuses callers who send no names, "
+        "until you promote this version with --accept-order."
+    ]
 
 
 def list_versions(directory: Path) -> list[str]:

@@ -14,6 +14,7 @@ from nearvote_client.errors import NearvoteError
 
 FORMAT = 1
 MANIFEST, MANIFEST_CHECKSUM = "manifest.json", "manifest.sha256"
+REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
 
 class DamagedModelError(NearvoteError):

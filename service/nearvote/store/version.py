@@ -100,7 +100,7 @@ def write_version(folder: Path, model: Model, algorithm: Algorithm, profile: Pro
 def _write_index(path: Path, index: Any) -> None:
     # Through Python's file, so that a full disk is an OSError; Faiss's own writer can miss it on closing.
     with path.open("wb") as file:
-        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
 
 
 def read_version(directory: Path, version: str | None = None, search: SearchMode = "auto") -> Version:
@@ -137,7 +137,8 @@ def _assemble(folder: Path, manifest: Manifest, search: SearchMode) -> Version:
     path = manifest.search if search == "auto" else search
     searcher: Search
     if path == "pruned":
-        from nearvote.model.search.pruned import PrunedSearch, Tree  # compiled on import
+        from nearvote.model.search.pruned import PrunedSearch  # compiled on import
+        from nearvote.model.search.tree import Tree
 
         searcher = PrunedSearch(points, Tree(*group("tree", Tree._fields)) if manifest.search == "pruned" else None)
     else:

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple, Protocol, get_args
 import numba
 import numpy as np
 
-from nearvote.model.compiled import Float32s, Floats, Int32s, Ints, kernel, reads, step, writes
+from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
+from nearvote.model.compiled import kernel, reads, step, writes
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
 METRICS: tuple[Metric, ...] = get_args(Metric)

@@ -7,7 +7,8 @@ import faiss
 import numba
 import numpy as np
 
-from nearvote.model.compiled import Bools, Float32s, Floats, kernel, reads, writes
+from nearvote.model.arrays import Bools, Float32s, Floats
+from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.search.exact import COSINE, MANHATTAN, METRICS, Found, Metric, Points
 
 _WIDEST_FETCH = 4096

@@ -6,7 +6,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from nearvote.model.compiled import Float32s
+from nearvote.model.arrays import Float32s
 from nearvote.model.search.choice import exact_search
 from nearvote.model.search.exact import Found, Points
 from nearvote.model.search.flat import first_fetch, flat_index, on_one_thread
@@ -37,7 +37,7 @@ class IvfSearch:
             vectors.shape[1], lists, niter=10, seed=seed % 2**31, min_points_per_centroid=1, max_points_per_centroid=64
         )
         on_one_thread(clusters.train, vectors)  # the same seed then gives the same centroids on any machine size
-        return cls._fill(points, flat_index(clusters.centroids, points.metric))
+        return cls._fill(points, flat_index(np.asarray(clusters.centroids), points.metric))
 
     def over(self, points: Points) -> "IvfSearch":
         """The same lists, holding other points."""

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from nearvote.model.compiled import Float32s, Floats, Int32s, Ints, kernel, reads, step, writes
+from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
+from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.search.exact import MANHATTAN, METRICS, Found, Points, keep_nearest
 from nearvote.model.search.tree import FANOUT, GROUP, LEAF, STAGE, Tree, build_tree, project, size_of
 
@@ -127,7 +128,7 @@ def _scan_leaf(
                 alive |= totals[row] + size_of(manhattan, remainders[stage, row] - query_remainders[stage]) <= reach
             if not alive:
                 return False, first + GROUP
-    return _count_within(totals, reach) > 0, len(leaf)
+    return bool(_count_within(totals, reach)), len(leaf)
 
 
 @step(reorder=True)

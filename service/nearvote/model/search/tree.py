@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from nearvote.model.compiled import Float32s, Floats, Int32s, Ints, kernel, reads, step, writes
+from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
+from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.search.exact import Points
 
 LEAF = 64

@@ -1,0 +1,132 @@
+"""The models being served. Each follows its directory's current version."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import nearvote.model.search.pruned  # noqa: F401  # compiled now, since a later version may need it under load
+from nearvote.model.drift import Profile
+from nearvote.model.features import quoted
+from nearvote.model.model import Model
+from nearvote.serving.logs import log
+from nearvote.serving.settings import ServeOptions
+from nearvote.store.directory import Pointer, read_pointer
+from nearvote.store.manifest import Manifest
+from nearvote.store.version import read_version
+from nearvote_client.errors import (
+    NearvoteError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    VersionMismatchError,
+)
+from nearvote_client.wire import MAX_RESPONSE_BYTES
+
+_WARM_UP_ROWS = 16
+_RETRY_SECONDS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Served:
+    """One loaded version. A request takes one of these and keeps it, whatever is promoted meanwhile."""
+
+    name: str
+    manifest: Manifest
+    model: Model
+    profile: Profile
+    takes_positions: bool
+    allows_neighbors: bool
+    seconds_per_row: float
+    max_rows: int
+    max_rows_with_neighbors: int
+
+    def check(self, rows: int, *, version: str, named: bool, neighbors: bool = False) -> None:
+        """Refuse a request that this version must not answer, before its values are looked at."""
+        if version and version != self.model.version:
+            raise VersionMismatchError(
+                f"version {quoted(version)} was asked for, but {self.model.version} is being served"
+            )
+        if not (named or version or self.takes_positions):
+            raise VersionMismatchError(
+                f"the features of {self.model.version} differ from an earlier version's; send feature names, "
+                "pin this version, or have it promoted with --accept-order"
+            )
+        if neighbors and not self.allows_neighbors:
+            raise PermissionDeniedError("neighbours disclose training rows; the server must run with --allow-neighbors")
+        if rows > (limit := self.max_rows_with_neighbors if neighbors else self.max_rows):
+            raise ResourceExhaustedError(f"a message may hold {limit:,} rows, and this one has {rows:,}; split it")
+
+
+def open_version(name: str, directory: Path, version: str | None, options: ServeOptions) -> Served:
+    """Verify, load and warm up."""
+    manifest, model, profile = read_version(directory, version, options.search)
+    points = model.search.points.vectors[:: -(-manifest.rows // _WARM_UP_ROWS)].copy()
+    model.answer(points[:1], {})
+    started = time.thread_time()
+    model.answer(points, {})
+    seconds = (time.thread_time() - started) / len(points)
+
+    # The most that one row's answer can take, in either form of response.
+    labels = [len(label.encode()) + 4 for label in model.classes]
+    flagged = sum(len(feature.name.encode()) + 4 for feature in manifest.features if feature.kind == "category")
+    row_bytes = 64 + 8 * len(labels) + max(labels, default=0) + flagged
+    neighbor_bytes = model.k * (32 + int(np.diff(model.origins.id_starts).max(initial=0)))
+    room = MAX_RESPONSE_BYTES - sum(labels) - 1024
+    limits = (min(options.max_rows, room // size) for size in (row_bytes, row_bytes + neighbor_bytes))
+    positional = read_pointer(directory).takes_positions(model.encoder.schema.names)
+    return Served(name, manifest, model, profile, positional, options.allow_neighbors, seconds, *limits)
+
+
+class Registry:
+    """`get` is safe on any thread, while one other thread calls `refresh`."""
+
+    def __init__(self, directories: dict[str, Path], options: ServeOptions, *, fall_back: bool = False) -> None:
+        """With `fall_back`, as for a worker that replaces another, an unusable version gives way to the one before."""
+        self._directories, self._options = directories, options
+        self._tried: dict[str, tuple[Pointer | None, float]] = {}
+        self.served = {name: self._first_usable(name, fall_back) for name in directories}
+        self.stale: set[str] = set()
+        """The models whose current version could not be loaded."""
+        self._default = next(iter(directories))
+
+    def get(self, name: str) -> Served:
+        try:
+            return self.served[name or self._default]
+        except KeyError:
+            raise NotFoundError(f"there is no model {quoted(name)}; this server has {', '.join(self.served)}") from None
+
+    def refresh(self, on_reload: Callable[[str, str], None]) -> None:
+        """Swap in newly promoted versions. `on_reload` hears each model's name and "ok" or "failed"."""
+        for name, directory in self._directories.items():
+            served, pointer = self.served[name], None
+            tried, retry_at = self._tried.get(name, (None, 0.0))
+            try:
+                pointer = read_pointer(directory)
+                if pointer.current == served.model.version:
+                    positional = pointer.takes_positions(served.model.encoder.schema.names)
+                    if positional != served.takes_positions:
+                        self.served[name] = replace(served, takes_positions=positional)
+                    self.stale.discard(name)
+                elif pointer != tried or time.monotonic() >= retry_at:
+                    self.served[name] = open_version(name, directory, pointer.current, self._options)
+                    self.stale.discard(name)
+                    log("reloaded", model=name, version=self.served[name].model.version)
+                    on_reload(name, "ok")
+            except Exception as error:  # whatever is wrong with the new version, the old one goes on serving
+                if pointer != tried or time.monotonic() >= retry_at:
+                    self._tried[name] = (pointer, time.monotonic() + _RETRY_SECONDS)
+                    self.stale.add(name)
+                    log("reload failed", logging.ERROR, model=name, serving=served.model.version, reason=str(error))
+                    on_reload(name, "failed")
+
+    def _first_usable(self, name: str, fall_back: bool) -> Served:
+        directory = self._directories[name]
+        for promotion in reversed(read_pointer(directory).promotions if fall_back else []):
+            with suppress(NearvoteError):
+                return open_version(name, directory, promotion.version, self._options)
+        return open_version(name, directory, None, self._options)

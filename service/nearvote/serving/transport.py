@@ -1,0 +1,230 @@
+"""gRPC calls on one thread, straight from grpcio's completion queue.
+
+`grpc.server` and `grpc.aio` are built on the same queue, but hand each call between threads several times, which
+costs more than a prediction. Reading the queue here also shows which requests are already waiting, so that they
+can be merged without a timer. This is the only file that touches `grpc._cython`; pyproject.toml pins its version.
+
+Everything here belongs to the loop's thread, except `Call.on_loop` and reading `Call.is_wanted`.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import grpc
+from grpc._cython import cygrpc
+
+_ACCEPTS_AHEAD = 64
+_EVENTS_PER_TURN = 512
+_READ_AHEAD = 64
+_READ_AHEAD_BYTES = 2**20
+_MOST_DETAIL = 600
+"""Characters of an error. A longer one would overflow the client's metadata limit and lose its status."""
+
+Metadata = tuple[tuple[str, str], ...]
+
+
+class Method(NamedTuple):
+    name: str
+    handle: Callable[["Exchange"], None]
+    """Must see to it that the exchange gets one `reply` or `fail`, now or later."""
+    streams: bool = False
+    is_health: bool = False
+
+
+class Exchange:
+    """One request message and its reply. A stream's replies leave in the order of its requests."""
+
+    __slots__ = ("call", "failure", "message", "response", "size", "started")
+
+    def __init__(self, call: "Call", message: bytes) -> None:
+        self.call, self.message, self.size, self.started = call, message, len(message), time.perf_counter()
+        self.response: bytes | None = None
+        self.failure: tuple[grpc.StatusCode, str] | None = None
+
+    def reply(self, response: bytes) -> None:
+        self.response, self.message = response, b""
+        self.call.buffered += len(response)
+        self.call.advance()
+
+    def fail(self, code: grpc.StatusCode, detail: str) -> None:
+        """End the call, once the replies before this one are sent."""
+        self.failure, self.message = (code, detail), b""
+        self.call.advance()
+
+
+class Call:
+    # Class-level defaults keep a unary call cheap to create.
+    identity = ""
+    request_id = ""
+    state: Any = None
+    """For the method's own use."""
+    trailers: Metadata = ()
+    buffered = 0
+    held = 0
+    """While above 0, a stream is neither read from nor ended."""
+    finished = False
+    _sending = _receiving = _headers_sent = _half_closed = _watched = False
+
+    def __init__(self, transport: "Transport", event: Any, method: Method) -> None:
+        self._transport, self._event, self._call, self.method = transport, event, event.call, method
+        self._exchanges: deque[Exchange] = deque()
+
+    def header(self, name: str) -> str:
+        return next((value for key, value in self._event.invocation_metadata if key == name), "")
+
+    @property
+    def peer(self) -> str:
+        return self._call.peer().decode()
+
+    @property
+    def certificate(self) -> dict[str, list[bytes]]:
+        """What the handshake established, such as `transport_security_type` and `x509_common_name`."""
+        return {key.decode(): values for key, values in cygrpc.auth_context(self._call).items()}
+
+    @property
+    def is_wanted(self) -> bool:
+        """False once the deadline has passed, or the caller of a watched call has gone."""
+        return not self.finished and time.time() < self._event.call_details.deadline
+
+    def on_loop(self, action: Callable[[], None]) -> None:
+        """From any thread, run `action` on the loop's. An empty batch completes at once, and so wakes it."""
+        self._call.start_server_batch((), lambda _: action())
+
+    def watch(self) -> None:
+        """Notice if the caller goes away. That costs an event, so short calls do without."""
+        if not self._watched and not self.finished:
+            self._watched = True
+            self._call.start_server_batch((cygrpc.ReceiveCloseOnServerOperation(0),), self._on_close)
+
+    def push(self, response: bytes) -> None:
+        """Send a message that answers no request."""
+        self._exchanges.append(exchange := Exchange(self, b""))
+        exchange.reply(response)
+
+    def advance(self) -> None:
+        """Do whatever has become possible: send the next reply, end the call, read the next request."""
+        if self.finished:
+            return
+        waiting = self._exchanges
+        if waiting and not self._sending:
+            if waiting[0].failure:
+                return self.finish(*waiting[0].failure)
+            if (response := waiting[0].response) is not None:
+                if not self.method.streams:
+                    return self.finish(grpc.StatusCode.OK, "", response)
+                self.buffered -= waiting.popleft().size + len(response)
+                self._send(response, more=bool(waiting) and waiting[0].response is not None)
+        if self.held or self._receiving:
+            return
+        if not self._half_closed and len(waiting) < _READ_AHEAD and self.buffered < _READ_AHEAD_BYTES:
+            self._receiving = True
+            self._call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), self._on_message)
+        elif self._half_closed and not waiting and not self._sending:
+            if self.method.streams:
+                self.finish(grpc.StatusCode.OK, "")
+            else:
+                self.finish(grpc.StatusCode.INVALID_ARGUMENT, "the call carried no request")
+
+    def finish(self, code: grpc.StatusCode, detail: str, response: bytes | None = None) -> None:
+        operations = [] if self._headers_sent else [cygrpc.SendInitialMetadataOperation(None, 0)]
+        if response is not None:
+            operations.append(cygrpc.SendMessageOperation(response, 0))
+        text = detail[:_MOST_DETAIL].encode(errors="replace")
+        operations.append(cygrpc.SendStatusFromServerOperation(self.trailers, code.value[0], text, 0))
+        if not self._watched:
+            operations.append(cygrpc.ReceiveCloseOnServerOperation(0))
+        self.finished = True
+        self._exchanges.clear()
+        self._call.start_server_batch(operations, self._on_finished)
+
+    def _send(self, response: bytes, more: bool) -> None:
+        operations = [] if self._headers_sent else [cygrpc.SendInitialMetadataOperation(None, 0)]
+        operations.append(cygrpc.SendMessageOperation(response, cygrpc.WriteFlag.buffer_hint if more else 0))
+        self._sending = self._headers_sent = True
+        self._call.start_server_batch(operations, self._on_sent)
+
+    def _on_sent(self, _: Any) -> None:
+        self._sending = False
+        self.advance()
+
+    def _on_message(self, event: Any) -> None:
+        message = event.batch_operations[0].message()
+        self._receiving, self._half_closed = False, message is None or not self.method.streams
+        if message is not None and not self.finished:
+            self._exchanges.append(exchange := Exchange(self, message))
+            self.buffered += exchange.size
+            self.method.handle(exchange)
+        if message is None or self.method.streams:
+            self.advance()
+
+    def _on_close(self, event: Any) -> None:
+        if event.batch_operations[0].cancelled():
+            self.finished = True
+            self._exchanges.clear()
+            self._on_finished(event)
+
+    def _on_finished(self, _: Any) -> None:
+        self._transport.calls.discard(self)
+
+
+class Transport:
+    def __init__(
+        self, methods: dict[str, Method], admit: Callable[[Call], bool], options: Sequence[tuple[str, int]]
+    ) -> None:
+        """`admit` sees each call before its request is read, and either finishes it or returns True."""
+        self.calls: set[Call] = set()
+        """Those admitted and not yet ended."""
+        self._methods, self._admit = {path.encode(): method for path, method in methods.items()}, admit
+        self._queue = cygrpc.CompletionQueue()
+        self._server = cygrpc.Server([(name.encode(), value) for name, value in options], False)
+        self._server.register_completion_queue(self._queue)
+        self._open = False
+
+    def bind(self, address: str, credentials: grpc.ServerCredentials | None = None) -> int:
+        """The port, or 0 on failure."""
+        return self._server.add_http2_port(address.encode(), credentials and credentials._credentials)  # type: ignore[attr-defined]
+
+    def start(self) -> None:
+        self._server.start()
+        self._open = True
+        for _ in range(_ACCEPTS_AHEAD):
+            self._server.request_call(self._queue, self._queue, self._on_call)
+
+    def turn(self, timeout: float) -> None:
+        """Wait for an event, then handle those already waiting. A lone unary call has nothing to wait for."""
+        event = self._queue.poll(time.time() + timeout if timeout else 0)
+        for handled in range(1, _EVENTS_PER_TURN + 1):
+            if event.tag is None:
+                return
+            event.tag(event)
+            if handled == _EVENTS_PER_TURN or (
+                len(self.calls) <= 1 and not any(call.method.streams for call in self.calls)
+            ):
+                return
+            event = self._queue.poll(0)
+
+    def close(self) -> None:
+        """Drop every connection. Callers who are still waiting get UNAVAILABLE."""
+        self._open, closed = False, list[Any]()
+        self._server.shutdown(self._queue, closed.append)
+        self._server.cancel_all_calls()
+        while not closed:
+            event = self._queue.poll()
+            event.tag(event)
+
+    def _on_call(self, event: Any) -> None:
+        if not (self._open and event.success):
+            return
+        self._server.request_call(self._queue, self._queue, self._on_call)
+        method = self._methods.get(event.call_details.method)
+        call = Call(self, event, method or _UNKNOWN)
+        if self._admit(call):
+            self.calls.add(call)
+            if call.method.streams:
+                call.watch()
+            call.advance()
+
+
+_UNKNOWN = Method("unknown", lambda exchange: exchange.fail(grpc.StatusCode.UNIMPLEMENTED, "no such method"))

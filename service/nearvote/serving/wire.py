@@ -1,0 +1,131 @@
+"""Messages of nearvote.v1 into rows, and predictions into messages. Nothing in a request is taken on trust."""
+
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from nearvote.serving.registry import Served
+from nearvote_client.errors import InvalidInputError, ResourceExhaustedError
+from nearvote_client.results import ROW_ARRAYS, Prediction
+from nearvote_client.rows import Rows, common_width, from_cells
+from nearvote_client.v1 import prediction_pb2 as pb
+
+_MOST_TEXT_CHARACTERS = 2**28
+"""Over all cells. A short message could otherwise have one long text read a million times."""
+_CELL_VALUES = {kind: attrgetter(kind) for kind in ("number_value", "string_value", "bool_value")}
+
+
+def rows_from(request: pb.PredictRequest, served: Served) -> Rows:
+    names, listed = tuple(request.feature_names), request.rows
+    if listed:
+        if request.HasField("packed"):
+            raise InvalidInputError("set either rows or packed, not both")
+        served.check(len(listed), version=request.version, named=bool(names), neighbors=request.neighbors)
+        return _from_listed(listed, names)
+    packed = request.packed
+    raw, columns = packed.values, packed.columns
+    if not raw:
+        raise InvalidInputError("expected at least one row of values, got none")
+    if not columns or len(raw) % (8 * columns):
+        raise InvalidInputError(f"packed.values has {len(raw):,} bytes, which is not whole rows of {columns} doubles")
+    served.check(len(raw) // (8 * columns), version=request.version, named=bool(names), neighbors=request.neighbors)
+    values = np.frombuffer(raw, "<f8").reshape(-1, columns)
+    return _with_texts(values, names, packed) if packed.is_text else Rows(values, names)
+
+
+def _from_listed(listed: Any, names: tuple[str, ...]) -> Rows:
+    cells: list[Any] = []
+    widths, plain = [], True
+    for number, row in enumerate(listed):
+        values = row.values
+        if row.cells:
+            if values:
+                raise InvalidInputError(f"row {number}: set either values or cells, not both")
+            values, plain = [_cell(cell, number) for cell in row.cells], False
+        cells += values
+        widths.append(len(values))
+    width = common_width(widths)
+    return Rows(np.array(cells).reshape(-1, width), names) if plain else from_cells(cells, width, names)
+
+
+def _cell(cell: Any, row: int) -> Any:
+    kind = cell.WhichOneof("kind")
+    if kind in _CELL_VALUES:
+        return _CELL_VALUES[kind](cell)
+    if kind in (None, "null_value"):
+        return None
+    raise InvalidInputError(f"row {row}: a cell must be a number, a string, a boolean or null")
+
+
+def _with_texts(values: Any, names: tuple[str, ...], packed: pb.PackedRows) -> Rows:
+    flags, texts = np.frombuffer(packed.is_text, np.uint8), packed.texts[:]
+    if len(flags) != values.size:
+        raise InvalidInputError(f"packed.is_text has {len(flags):,} bytes for {values.size:,} cells")
+    is_text = flags.astype(np.bool_).reshape(values.shape)
+    codes = values[is_text].tolist()
+    if not set(codes).issubset(range(len(texts))):
+        raise InvalidInputError(f"a text cell's value must be an index into the {len(texts):,} packed.texts")
+    if len(codes) > 256 and sum(len(texts[int(code)]) for code in codes) > _MOST_TEXT_CHARACTERS:
+        raise ResourceExhaustedError(f"the text cells of a message may hold {_MOST_TEXT_CHARACTERS:,} characters")
+    return Rows(values, names, is_text, texts)
+
+
+def fill_packed(response: pb.PredictResponse, prediction: Prediction) -> None:
+    packed = response.packed
+    for name in ROW_ARRAYS:
+        setattr(packed, name, getattr(prediction, name).tobytes())
+    for row, features in prediction.unseen.items():
+        packed.unseen.add(row=row, features=features)
+    if near := prediction.neighbors:
+        packed.neighbor_rows, packed.neighbor_distances = near.rows.tobytes(), near.distances.tobytes()
+        packed.neighbor_ids.extend(name for ids in near.ids for name in ids)
+
+
+def fill_listed(response: pb.PredictResponse, prediction: Prediction) -> None:
+    add, classes, listed = response.predictions.add, prediction.classes, response.predictions
+    flags = (prediction.novelty.tolist(), prediction.needs_review.tolist())
+    if classes:
+        for winner, shares, novelty, review in zip(
+            prediction.winners.tolist(), prediction.probabilities.tolist(), *flags, strict=True
+        ):
+            add(label=classes[winner], probabilities=shares, novelty=novelty, needs_review=review)
+    else:
+        for value, spread, novelty, review in zip(
+            prediction.values.tolist(), prediction.spread.tolist(), *flags, strict=True
+        ):
+            add(value=value, spread=spread, novelty=novelty, needs_review=review)
+    for row, features in prediction.unseen.items():
+        listed[row].unseen.extend(features)
+    if near := prediction.neighbors:
+        for number, (rows, distances) in enumerate(zip(near.rows.tolist(), near.distances.tolist(), strict=True)):
+            for rank, (row, distance) in enumerate(zip(rows, distances, strict=True)):
+                listed[number].neighbors.add(row=row, distance=distance, id=near.ids[number][rank] if near.ids else "")
+
+
+def describe(served: Served, max_request_bytes: int) -> pb.GetModelResponse:
+    manifest = served.manifest
+    return pb.GetModelResponse(
+        name=served.name,
+        version=served.model.version,
+        task=manifest.task,
+        target=manifest.provenance.target,
+        features=[
+            pb.Feature(name=f.name, kind=f.kind, optional=f.optional, date_format=f.date_format)
+            for f in manifest.features
+        ],
+        classes=manifest.classes,
+        algorithm=manifest.algorithm,
+        k=manifest.k,
+        metric=manifest.metric,
+        search=served.model.search.name,
+        id_column=manifest.provenance.id_column,
+        decimal=manifest.decimal,
+        columns=manifest.columns,
+        neighbors_allowed=served.allows_neighbors,
+        limits=pb.Limits(
+            max_request_bytes=max_request_bytes,
+            max_rows=served.max_rows,
+            max_rows_with_neighbors=served.max_rows_with_neighbors,
+        ),
+    )

@@ -1,0 +1,133 @@
+"""One server process: its parts put together, its loop, and its graceful stop."""
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from nearvote.model.threads import cores
+from nearvote.serving.access import Access
+from nearvote.serving.dispatcher import Dispatcher
+from nearvote.serving.inference import inference_methods
+from nearvote.serving.journal import Journal
+from nearvote.serving.metrics import Report
+from nearvote.serving.monitor import Monitor
+from nearvote.serving.registry import Registry, open_version
+from nearvote.serving.servicer import prediction_methods
+from nearvote.serving.settings import ServeOptions, address_of
+from nearvote.serving.shadow import Shadow
+from nearvote.serving.standard import Health, reflection_methods
+from nearvote.serving.transport import Call, Transport
+from nearvote_client.errors import InvalidInputError, NearvoteError, ResourceExhaustedError, UnavailableError
+from nearvote_client.wire import MAX_RESPONSE_BYTES
+
+_REPORT_SECONDS = 0.25
+_IDLE_SECONDS = 0.1
+_SPARE_HEALTH_CALLS = 256
+
+
+class Worker:
+    """Create it, `listen`, then `run`. Any thread or signal handler may call `stop`."""
+
+    def __init__(self, directories: dict[str, Path], options: ServeOptions, *, fall_back: bool = False) -> None:
+        self._options, self._access = options, Access(options)
+        self.registry = registry = Registry(directories, options, fall_back=fall_back)
+        self._shadow = None
+        if options.shadow:
+            name, _, version = options.shadow.rpartition("=")
+            name = registry.get(name).name
+            self._shadow = Shadow(open_version(name, directories[name], version, options), options.shadow_rate)
+        self._monitor = Monitor(registry, options.metrics_port is not None, self._shadow)
+        self._journal = journal = Journal(options, self._monitor)
+        self._dispatcher = Dispatcher(registry, options, max(1, cores() // options.workers), journal, self._monitor)
+        self._health = Health(journal)
+        self._stop_asked = self._refusing = False
+        methods = {
+            **prediction_methods(registry, self._dispatcher, journal, options),
+            **inference_methods(registry, self._dispatcher, journal, lambda: self._health.serving),
+            **self._health.methods(),
+            **reflection_methods(journal),
+        }
+        channel_options = [
+            ("grpc.max_receive_message_length", options.max_request_bytes),
+            ("grpc.max_send_message_length", MAX_RESPONSE_BYTES),
+            # By default gRPC would share the port with any other server, and so mix two models' answers.
+            ("grpc.so_reuseport", int(options.workers > 1)),
+            ("grpc.keepalive_permit_without_calls", 1),
+            ("grpc.http2.min_ping_interval_without_data_ms", 100),
+            ("grpc.enable_channelz", 0),
+        ]
+        self._transport = Transport(methods, self._admit, channel_options)
+
+    def listen(self, port: int) -> int:
+        """Returns the port, which is a free one if 0 was given."""
+        host, health_port = self._options.host, self._options.health_port
+        if not (bound := self._transport.bind(address_of(host, port), self._access.credentials)):
+            raise InvalidInputError(f"cannot listen on {address_of(host, port)}; is another server there?")
+        if health_port and not self._transport.bind(address_of(host, health_port)):
+            raise InvalidInputError(f"cannot listen on {address_of(host, health_port)}; is another server there?")
+        self._transport.start()
+        return bound
+
+    def run(self, report: Callable[[Report], None] | None = None) -> None:
+        """Serve until stopped. `report` is called from another thread with what was observed."""
+        done, options = threading.Event(), self._options
+        chores = [(options.reload_seconds, lambda: self.registry.refresh(self._monitor.reloaded))]
+        if report:
+            report(self._monitor.report())
+            chores.append((_REPORT_SECONDS, lambda: report(self._monitor.report())))
+        threads = [threading.Thread(target=_repeat, args=(*chore, done), daemon=True) for chore in chores]
+        for thread in threads:
+            thread.start()
+        try:
+            self._serve_while(lambda: not self._stop_asked)
+            self._health.stop(self._transport.calls)
+            self._serve_for(options.drain_seconds)
+            self._refusing = True
+            self._serve_for(
+                options.grace_seconds, lambda: any(not call.method.is_health for call in self._transport.calls)
+            )
+            self._serve_for(_IDLE_SECONDS)  # for the last replies to be read before the connections drop
+        finally:
+            done.set()
+            self._transport.close()
+            for part in (self._dispatcher, self._journal, self._shadow):
+                if part:
+                    part.close()
+            for thread in threads:
+                thread.join()
+
+    def stop(self) -> None:
+        self._stop_asked = True
+
+    def _serve_while(self, condition: Callable[[], bool]) -> None:
+        turn, waiting, flush = self._transport.turn, self._dispatcher.waiting, self._dispatcher.flush
+        while condition():
+            turn(0 if waiting else _IDLE_SECONDS)
+            if waiting:
+                flush()
+
+    def _serve_for(self, seconds: float, condition: Callable[[], bool] = lambda: True) -> None:
+        deadline = time.monotonic() + seconds
+        self._serve_while(lambda: time.monotonic() < deadline and condition())
+
+    def _admit(self, call: Call) -> bool:
+        try:
+            is_health = call.method.is_health
+            if not is_health:
+                call.identity = self._access.identify(call)
+                if self._refusing:
+                    raise UnavailableError("the server is shutting down")
+            # Health checks get past a full house. Watches stay open, so they do only up to a point.
+            limit = self._options.max_calls + _SPARE_HEALTH_CALLS * is_health
+            if len(self._transport.calls) >= limit and (call.method.streams or not is_health):
+                raise ResourceExhaustedError("the server is overloaded with open calls; try again later")
+        except NearvoteError as error:
+            call.finish(*self._journal.status_of(call, error))
+            return False
+        return True
+
+
+def _repeat(seconds: float, chore: Callable[[], None], done: threading.Event) -> None:
+    while not done.wait(seconds):
+        chore()
