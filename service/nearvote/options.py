@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, ValidationError, model_validator
 
 from nearvote_client.errors import InvalidInputError
 
@@ -68,7 +68,7 @@ class TrainOptions(ClusterOptions):
     folds: int = option(5, "Validation", "Folds of cross-validation.", ge=2, le=100)
     seed: int = option(0, "Validation", "The same seed gives the same model.", ge=0, lt=2**32)
     test_fraction: float = option(0.2, "Validation", "The share of rows held out. 0 keeps all.", ge=0, lt=1)
-    test: Annotated[Any, Path] = option(None, "Validation", "Test on this table instead of a hold-out.")
+    test: Any = option(None, "Validation", "Test on this table instead of a hold-out.")
     refit: bool = option(False, "Validation", "After testing, add the test rows to the model.")
     time: str | None = option(None, "Validation", "Validate forward in time by this column.")
     group: str | None = option(None, "Validation", "Keep rows that share this column on one side of every split.")
@@ -96,6 +96,48 @@ class TrainOptions(ClusterOptions):
         if self.index == "ivf" and self.model not in ("knn", "best"):
             raise ValueError(f"--index ivf is for k-NN, not for --model {self.model}")
         return self
+
+
+class PredictOptions(ClusterOptions):
+    model: Path | None = option(None, "Start here", "Answer in this process, from this model directory.")
+    server: str | None = option(None, "Start here", "Or ask the server at HOST:PORT.")
+    out: Path | None = option(None, "Start here", "Write here instead of to standard output.")
+    version: str | None = option(None, "Start here", "A version other than the current one.")
+
+    name: str = option("", "With --server", "Which of the server's models. By default its first.")
+    token_file: FilePath | None = option(None, "With --server", "Holds the bearer token.")
+    tls: bool = option(False, "With --server", "Use TLS with the public roots. The next three imply TLS.")
+    tls_ca: FilePath | None = option(None, "With --server", "The authority that signed the server's certificate.")
+    tls_cert: FilePath | None = option(None, "With --server", "The client's certificate, for mutual TLS.")
+    tls_key: FilePath | None = option(None, "With --server", "Its private key.")
+    allow_cleartext_token: bool = option(False, "With --server", "Send the token beyond loopback without TLS.")
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if bool(self.model) == bool(self.server):
+            raise ValueError("give either --model DIR or --server HOST:PORT")
+        if self.server and self.scheduler:
+            raise ValueError("--scheduler needs --model, since the cluster runs the model itself")
+        return self
+
+
+class EvaluateOptions(ClusterOptions):
+    model: Path = option(..., "Start here", "The model directory.")
+    version: str | None = option(None, "Start here", "A version other than the current one.")
+
+    min_accuracy: float | None = option(None, "Exit with 1", "If accuracy is below this.", ge=0, le=1)
+    max_rmse: float | None = option(None, "Exit with 1", "If RMSE is above this.", ge=0)
+    max_calibration_error: float | None = option(None, "Exit with 1", "If the calibration error is above this.", ge=0)
+    max_drift: float | None = option(None, "Exit with 1", "If any feature's drift is above this; try 0.25.", ge=0)
+
+
+class UpdateOptions(ReadOptions):
+    add: Any = option(None, "Start here", "A table of labelled rows to add.")
+    remove: Names = option(
+        [], "Start here", "Ids to erase, with commas, or a file of one per line. Without --id, 0-based row numbers."
+    )
+    missing_ok: bool = option(False, "Start here", "Pass over ids that the model does not hold.")
+    promote: bool = option(True, "Versions", "Make the new version the current one.")
 
 
 def validated(kind: type[M], values: dict[str, Any]) -> M:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.compiled import Float32s
+from nearvote.model.arrays import Float32s
 from nearvote.model.search.choice import exact_search
 from nearvote.model.search.exact import Found, Points, Search
 from nearvote.model.search.flat import FlatSearch

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.compiled import Floats
+from nearvote.model.arrays import Floats
 from nearvote.model.features import quoted
 from nearvote.model.model import Model
 from nearvote.model.vote import Estimate

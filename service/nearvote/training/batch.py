@@ -3,16 +3,15 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearvote.model.drift import BINS
-from nearvote.model.features import Feature, Schema
+from nearvote.model.features import Feature, Schema, quoted
 from nearvote.model.model import Model
-from nearvote.options import ClusterOptions, ReadOptions
+from nearvote.options import EvaluateOptions, PredictOptions, ReadOptions
 from nearvote.store.version import read_version
 from nearvote.training.assessment import Assessment
 from nearvote.training.dataset import Dataset, column_for, dataset_from, naming_lines, rows_from
@@ -22,17 +21,15 @@ from nearvote_client.errors import InvalidInputError
 from nearvote_client.results import Prediction, concatenate
 from nearvote_client.rows import Rows
 
-if TYPE_CHECKING:
-    from nearvote_client.client import Client
-
 _TASK_ROWS = 32_768
 
 
-def predict_table(
-    source: Source, directory: Path, version: str | None, options: ClusterOptions
-) -> Iterator[pl.DataFrame]:
+def predict_table(source: Source, options: PredictOptions) -> Iterator[pl.DataFrame]:
     """The answers, in input order."""
-    manifest, model, _ = read_version(directory, version)
+    if options.model is None:
+        yield from _predict_remotely(source, options)
+        return
+    manifest, model, _ = read_version(options.model, options.version)
     schema = model.encoder.schema
     with runner_for(options.scheduler) as runner:
         batches = ((table, None, rows_from(table, schema)) for table in _batches(source, schema, options))
@@ -40,24 +37,31 @@ def predict_table(
             yield _frame(table, schema, manifest.provenance.id_column, prediction)
 
 
-def predict_table_remotely(
-    source: Source, client: "Client", version: str | None, options: ReadOptions
-) -> Iterator[pl.DataFrame]:
-    """Like `predict_table`. Fails rather than mix the answers of two versions."""
-    info = client.get_model()
-    features = tuple(Feature(f.name, f.kind, f.optional, f.date_format or None) for f in info.features)  # type: ignore[arg-type]
-    schema = Schema(features, tuple(info.columns), info.decimal)  # type: ignore[arg-type]
-    for table in _batches(source, schema, options):
-        rows = rows_from(table, schema)
-        with naming_lines(table):
-            yield _frame(table, schema, info.id_column, client.predict(rows, version=version or info.version))
+def _predict_remotely(source: Source, options: PredictOptions) -> Iterator[pl.DataFrame]:
+    """Fails rather than mix the answers of two versions."""
+    from nearvote_client import Client, Tls
+
+    files = (options.tls_ca, options.tls_cert, options.tls_key)
+    with Client(
+        options.server or "",
+        model=options.name,
+        tls=Tls(*files) if options.tls or any(files) else None,
+        token_file=options.token_file,
+        allow_cleartext_token=options.allow_cleartext_token,
+    ) as client:
+        info = client.get_model()
+        features = tuple(Feature(f.name, f.kind, f.optional, f.date_format or None) for f in info.features)  # type: ignore[arg-type]
+        schema = Schema(features, tuple(info.columns), info.decimal)  # type: ignore[arg-type]
+        version = info.version if options.version in (None, info.version.partition("-")[0]) else options.version
+        for table in _batches(source, schema, options):
+            with naming_lines(table):
+                prediction = client.predict(rows_from(table, schema), version=version or "")
+            yield _frame(table, schema, info.id_column, prediction)
 
 
-def evaluate_table(
-    source: Source, directory: Path, version: str | None, options: ClusterOptions, progress: Progress = silently
-) -> dict[str, Any]:
+def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress = silently) -> dict[str, Any]:
     """Scores, calibration and drift on labelled rows, beside the figures from training."""
-    manifest, model, profile = read_version(directory, version)
+    manifest, model, profile = read_version(options.model, options.version)
     schema, scores = model.encoder.schema, manifest.provenance.scores
     assessment = Assessment(model, scores["prior"], scores["positive"])
     counts, name, read = np.zeros((len(schema.features), BINS), np.int64), "the table", 0
@@ -72,21 +76,37 @@ def evaluate_table(
     with runner_for(options.scheduler) as runner:
         for _, data, prediction in _answered(runner, model, labelled()):
             assessment.add(data, prediction)
-            counts += profile.count(schema.read(data.rows).values)
+            counts += profile.histogram(schema.read(data.rows).values)
             progress(f"Scored {assessment.rows:,} rows", 0, 1)
     notes = [f"{read - assessment.rows:,} rows have no target, and are left out."] * (read > assessment.rows)
     figures = assessment.figures(name, notes)
+    drift = dict(zip(schema.names, profile.drift(counts).tolist(), strict=True))
     return {
         "version": model.version,
         "task": manifest.task,
         **figures,
         "intervals": assessment.intervals(figures),
-        "drift": dict(zip(schema.names, profile.drift(counts).tolist(), strict=True)),
+        "drift": drift,
         "training": scores["test"],
-        "score_name": scores["cv"]["name"],
         "scores_inherited_from": manifest.provenance.parent,
         "notes": notes,
+        "failures": list(_failures(figures, drift, options)),
     }
+
+
+def _failures(figures: dict[str, Any], drift: dict[str, float], options: EvaluateOptions) -> Iterator[str]:
+    """The thresholds that were passed."""
+    for option in ("min_accuracy", "max_rmse", "max_calibration_error"):
+        (side, _, name), flag = option.partition("_"), "--" + option.replace("_", "-")
+        if (limit := getattr(options, option)) is None:
+            continue
+        if name not in figures:
+            raise InvalidInputError(f"{flag} does not apply to this model's task")
+        if figures[name] < limit if side == "min" else figures[name] > limit:
+            yield f"{name} is {figures[name]:.4g}, past {flag} {limit:g}."
+    for feature, index in drift.items():
+        if options.max_drift is not None and index > options.max_drift:
+            yield f"The drift of {quoted(feature)} is {index:.3g}, past --max-drift {options.max_drift:g}."
 
 
 def _batches(source: Source, schema: Schema, options: ReadOptions) -> Iterator[Table]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.compiled import Floats
+from nearvote.model.arrays import Floats
 from nearvote.model.model import Model, Origins
 from nearvote.model.search.exact import Points
 from nearvote.model.search.flat import FlatSearch

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.cells import is_missing
-from nearvote.model.compiled import Floats, Ints
 from nearvote.model.features import Feature, Schema, quoted
 from nearvote.options import TrainOptions
 from nearvote.training.roles import FEATURE_KINDS, Role
@@ -152,7 +152,7 @@ def coded(texts: pl.Series) -> tuple[Floats, list[str]]:
 
 def dataset_from(table: Table, schema: Schema, target: str, task: str, weight: str | None = None) -> Dataset:
     """Rows without a target, or with a weight of 0, are left out."""
-    column, classes = require_column(table, schema, target), ()
+    column, classes = require_column(table, schema, target), tuple[str, ...]()
     if task == "classify":
         targets, classes = _read_labels(table, column)
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.compiled import Floats
+from nearvote.model.arrays import Floats
 from nearvote.model.decision import Decision
 from nearvote.model.features import quoted
 from nearvote.model.vote import Estimate

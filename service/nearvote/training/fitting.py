@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearvote.model.arrays import Float32s, Floats, Ints
 from nearvote.model.cells import is_missing
-from nearvote.model.compiled import Float32s, Floats, Ints
 from nearvote.model.encoder import Encoder
 from nearvote.model.features import Feature, digest_of, words_of
 from nearvote.model.search.exact import Metric

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearvote.model.compiled import Float32s, Floats, Ints
+from nearvote.model.arrays import Float32s, Floats, Ints
 from nearvote.model.encoder import Encoder
 from nearvote.model.search.choice import SMALL_TABLE, exact_search
 from nearvote.model.search.exact import Found, Metric, Points, Search
@@ -185,7 +185,7 @@ class _Plan:
         return reduce(Tally.plus, map_blocks(count_block, len(queries), self.threads, _BLOCK_ROWS))
 
     def _count(self, fitted: Vote, found: Found, targets: Any) -> Tally:
-        counts, confusion = [], []
+        counts, confusion = list[Any](), []
         for by_distance in self.weightings:
             vote = replace(fitted, by_distance=by_distance, row_weights=fitted.weights, balanced=False)
             answers = vote.sweep(found)[self.ks[0] - 1 :]

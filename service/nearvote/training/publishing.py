@@ -8,12 +8,10 @@ from typing import Any
 
 from nearvote.model.drift import Profile
 from nearvote.model.model import Model
-from nearvote.store.directory import new_version, promote, read_pointer
-from nearvote.store.manifest import Provenance
+from nearvote.store.directory import new_version, order_notes, promote
+from nearvote.store.manifest import REPORT_HTML, REPORT_JSON, Provenance
 from nearvote.store.version import write_version
 from nearvote.training.report import render
-
-REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
 
 def library_versions() -> dict[str, str]:
@@ -24,11 +22,7 @@ def publish(
     directory: Path, model: Model, profile: Profile, provenance: Provenance, figures: dict[str, Any], make_current: bool
 ) -> dict[str, Any]:
     """Returns the figures with the new version's name, and without the data of the plots."""
-    if not read_pointer(directory).takes_positions(model.encoder.schema.names):
-        figures["notes"].append(
-            "The features differ from an earlier version's, so a server refuses callers who send no names, "
-            "until you promote this version with --accept-order."
-        )
+    figures["notes"] += order_notes(directory, model.encoder.schema.names)
     with new_version(directory) as (version, folder):
         origin = provenance.model_dump(mode="json", exclude={"scores", "next_row", "target"})
         figures = {"version": version, **figures, "provenance": origin}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.compiled import Floats
+from nearvote.model.arrays import Floats
 from nearvote.model.vote import Estimate
 
 Array = NDArray[Any]

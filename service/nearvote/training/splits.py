@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.compiled import Floats, Ints
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.features import quoted
 from nearvote.model.search.exact import equal_rows
 from nearvote.options import TrainOptions

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.compiled import Floats
+from nearvote.model.arrays import Floats
 from nearvote.model.search.exact import METRICS
 from nearvote.model.threads import cores
 from nearvote.model.vote import Estimate

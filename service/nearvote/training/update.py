@@ -1,6 +1,7 @@
 """A new version with rows added or erased. The scaler, k and the decisions stay as they were tested."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.compiled import Bools, Float32s
+from nearvote.model.arrays import Bools, Float32s
 from nearvote.model.encoder import Encoder
 from nearvote.model.features import quoted
 from nearvote.model.model import Model, Origins
@@ -16,27 +17,19 @@ from nearvote.model.search.choice import exact_search
 from nearvote.model.search.exact import Points, Search
 from nearvote.model.search.ivf import IvfSearch
 from nearvote.model.vote import Vote
-from nearvote.options import ReadOptions
+from nearvote.options import UpdateOptions
 from nearvote.store.directory import find_version, now
-from nearvote.store.manifest import Manifest
+from nearvote.store.manifest import REPORT_JSON, Manifest
 from nearvote.store.version import read_version
 from nearvote.training.dataset import dataset_from, ids_of, naming_lines
 from nearvote.training.decisions import check_new_classes
-from nearvote.training.publishing import REPORT_JSON, library_versions, publish
-from nearvote.training.tables import Source, read_table
+from nearvote.training.publishing import library_versions, publish
+from nearvote.training.tables import read_table
 from nearvote_client.errors import InvalidInputError
 
 
-def update(
-    directory: Path,
-    add: Source | None,
-    remove: Sequence[str],
-    options: ReadOptions,
-    *,
-    missing_ok: bool = False,
-    make_current: bool = True,
-) -> dict[str, Any]:
-    """`remove` holds values of the model's id column or, if it has none, 0-based rows of its training table."""
+def update(directory: Path, options: UpdateOptions) -> dict[str, Any]:
+    add, remove = options.add, options.remove
     manifest, model, profile = read_version(directory)
     provenance, vote = manifest.provenance, model.predictor
     if not isinstance(vote, Vote):
@@ -45,7 +38,7 @@ def update(
         raise InvalidInputError("nothing to do: give --add, --remove or both")
 
     ids = model.origins.ids(np.arange(manifest.rows))
-    kept = _kept(ids or list(map(str, model.origins.rows.tolist())), remove, provenance.id_column, missing_ok)
+    kept = _kept(ids or list(map(str, model.origins.rows.tolist())), remove, provenance.id_column, options.missing_ok)
     ids = [name for name, keep in zip(ids, kept, strict=False) if keep]
     weights = vote.row_weights if len(vote.row_weights) else np.ones(manifest.rows)
     parts = [(model.search.points.vectors[kept], vote.targets[kept], weights[kept], model.origins.rows[kept])]
@@ -95,12 +88,19 @@ def update(
             "libraries": library_versions(),
         }
     )
-    return publish(directory, model, profile, provenance, figures, make_current)
+    return publish(directory, model, profile, provenance, figures, options.promote)
 
 
 def _kept(names: list[str], remove: Sequence[str], id_column: str | None, missing_ok: bool) -> Bools:
-    doomed = set(remove)
-    if not missing_ok and (unknown := sorted(doomed.difference(names))):
+    known, doomed = set(names), set()
+    for entry in remove:
+        if entry in known:
+            doomed.add(entry)
+        else:
+            is_file = os.access(entry, os.R_OK)
+            listed = Path(entry).read_text(encoding="utf-8-sig").splitlines() if is_file else entry.split(",")
+            doomed |= {name.strip() for name in listed} - {""}
+    if not missing_ok and (unknown := sorted(doomed - known)):
         what = f"{quoted(id_column)} =" if id_column else "row number"
         more = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
         raise InvalidInputError(
@@ -112,7 +112,7 @@ def _kept(names: list[str], remove: Sequence[str], id_column: str | None, missin
 
 def _without_unused_levels(encoder: Encoder, vectors: Float32s) -> Encoder:
     """Forget the spelling of each level and word that only erased rows had. Its column stays, always zero."""
-    used, features = vectors.any(axis=0), []
+    used, features = np.count_nonzero(vectors, axis=0).tolist(), []
     for feature, start, weight in zip(encoder.schema.features, encoder.starts, encoder.weight, strict=False):
         levels = tuple(
             level if used[start + n] or not weight or not level else None for n, level in enumerate(feature.levels)

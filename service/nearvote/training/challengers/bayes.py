@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
-from nearvote.model.compiled import Ints
+from nearvote.model.arrays import Ints
 from nearvote.model.encoder import Encoder
 from nearvote.model.network import Network
 from nearvote.training.challengers.examples import Examples, dense

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearvote.model.compiled import Floats
+from nearvote.model.arrays import Floats
 from nearvote.model.encoder import Encoder
 from nearvote.model.network import Network
 from nearvote.model.threads import map_blocks

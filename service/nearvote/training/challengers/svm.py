@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
-from nearvote.model.compiled import Floats
+from nearvote.model.arrays import Floats
 from nearvote.model.network import DEGREE, Network
 from nearvote.training.challengers.examples import Examples, Layer, dense
 from nearvote.training.splits import Splitter

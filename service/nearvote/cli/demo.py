@@ -1,0 +1,47 @@
+"""The main job from end to end, on the abalone table that ships with the package."""
+
+import csv
+import tempfile
+import threading
+from pathlib import Path
+
+from nearvote.cli.summaries import show_results
+from nearvote.cli.terminal import progress, say, show_table
+from nearvote.options import TrainOptions
+from nearvote.serving.settings import ServeOptions
+from nearvote_client.client import Client
+
+ABALONE = Path(__file__).parents[1] / "data" / "abalone.csv"
+
+
+def demo() -> None:
+    say("Training on abalone. The first run also compiles the search, which takes some seconds.")
+    with tempfile.TemporaryDirectory(prefix="nearvote-demo-") as folder:
+        with progress() as report:
+            from nearvote.serving.worker import Worker
+            from nearvote.training.trainer import train
+
+            result = train(ABALONE, TrainOptions(target="sex", out=Path(folder)), report)
+        show_results(result)
+        worker = Worker(
+            {"abalone": Path(folder)}, ServeOptions.model_construct()
+        )  # the defaults, whatever the environment
+        address = f"127.0.0.1:{worker.listen(0)}"
+        server = threading.Thread(target=worker.run)
+        server.start()
+        try:
+            with ABALONE.open() as file, Client(address) as client:
+                rows = list(csv.DictReader(file))[:5]
+                answer = client.predict(rows)
+        finally:
+            worker.stop()
+            server.join()
+    say()
+    say(f"Predictions over gRPC from {address}")
+    shares = [[f"{share:.0%}" for share in row] for row in answer.probabilities]
+    body = (
+        [r["length"], r["rings"], r["sex"], label, *p] for r, label, p in zip(rows, answer.labels, shares, strict=True)
+    )
+    show_table([["length", "rings", "actual", "prediction", *answer.classes], *body], left=0)
+    say()
+    say("Now with your own table: nearvote train TABLE --target COLUMN --out models/mine")

@@ -1,0 +1,77 @@
+"""Command-line flags, made from the pydantic models in which options are declared."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import typer
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from nearvote.options import validated
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.", rich_help_panel="Output")]
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The model directory.", show_default=False)]
+TableFile = Annotated[str, typer.Argument(metavar="TABLE", help="A file, or - for standard input.", show_default=False)]
+Version = Annotated[str | None, typer.Option(help="A version such as v3, instead of the current one.")]
+
+_LAST_GROUPS = ("Reading the file", "Scale")
+
+
+def with_options(kind: type[BaseModel]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Replace a command's `options` parameter with a flag for each field of `kind`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            # Only the flags given are passed on, so defaults and environment variables stay the model's business.
+            given = {name: value for name in kind.model_fields if (value := values.pop(name)) not in (None, [])}
+            command(options=validated(kind, given), **values)
+
+        flags = sorted(
+            (_flag(name, field) for name, field in kind.model_fields.items()), key=lambda pair: pair[0] in _LAST_GROUPS
+        )
+        own = [
+            p.replace(kind=p.KEYWORD_ONLY)
+            for p in inspect.signature(command).parameters.values()
+            if p.name != "options"
+        ]
+        late = [parameter for parameter in own if parameter.annotation is Json]
+        parameters = [*(p for p in own if p not in late), *(flag for _, flag in flags), *late]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _flag(name: str, field: FieldInfo) -> tuple[str, inspect.Parameter]:
+    group: str = field.json_schema_extra["group"]  # type: ignore[index, assignment]
+    kind, flag = _plain_type(field.annotation), "--" + name.replace("_", "-")
+    metavar = (
+        "|".join(get_args(kind))
+        if get_origin(kind) is Literal
+        else {int: "N", float: "X", Path: "PATH"}.get(kind, "TEXT")
+    )
+    if kind is bool and field.default is not False:
+        flag = f"{flag}/--no-{flag[2:]}"
+    has_default = kind is not bool and not field.is_required() and field.default not in (None, [])
+    text = f"{field.description} Default: {field.default}." if has_default else field.description
+    option = typer.Option(
+        flag, help=text, metavar=None if kind is bool else metavar, rich_help_panel=group, show_default=False
+    )
+    parsed = kind if kind in (bool, list[str]) else str  # pydantic converts the rest, and words the errors
+    return group, inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[parsed | None, option]
+    )
+
+
+def _plain_type(annotation: Any) -> Any:
+    if get_origin(annotation) in (Union, UnionType):
+        annotation = next(member for member in get_args(annotation) if member is not NoneType)
+    if annotation is Any:
+        return Path
+    return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation

@@ -1,0 +1,48 @@
+"""The entry point: finds the command, and turns a user's mistake into one sentence and exit code 2."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from nearvote.cli.terminal import GroupedHelp, printable
+from nearvote_client.errors import NearvoteError
+
+COMMANDS = {
+    "demo": ("demo", "Train on abalone, serve it, call it over gRPC and stop."),
+    "train": ("training", "Train on a table and add a version to a model directory."),
+    "predict": ("training", "Answer every row of a table, as CSV."),
+    "evaluate": ("training", "Score a model on labelled rows, and measure drift."),
+    "serve": ("serving", "Serve models over gRPC, following their current versions."),
+    "health": ("serving", "Exit with 0 if a server is serving, else 1."),
+    "inspect": ("versions", "Verify and describe a version."),
+    "versions": ("versions", "List the versions and their promotions."),
+    "promote": ("versions", "Make a version current. Also the way to roll back."),
+    "update": ("training", "Make a new version with rows added or erased."),
+    "prune": ("versions", "Delete the versions other than the current one."),
+}
+"""Each command's module and summary. Only the one that is run gets imported, which keeps `--help` quick."""
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Exact, fast k-nearest-neighbour predictions. Start with: nearvote demo",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name, (module, summary) in COMMANDS.items():
+        command = getattr(import_module(f"nearvote.cli.{module}"), name) if sys.argv[1:2] == [name] else lambda: None
+        app.command(name, help=summary, short_help=summary, cls=GroupedHelp)(command)
+    try:
+        app(prog_name="nearvote")
+    except NearvoteError as error:
+        _refuse(str(error))
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+
+
+def _refuse(reason: str) -> None:
+    print(f"nearvote: {printable(reason)}", file=sys.stderr)
+    sys.exit(2)
