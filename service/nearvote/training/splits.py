@@ -65,9 +65,9 @@ class Splitter:
         """Each row's unit; the units by class, then by size, then at random; and each unit's class."""
         _, first, unit_of, sizes = np.unique(self.units, return_index=True, return_inverse=True, return_counts=True)
         # Drawn per row, so that the split depends on which rows go together and not on how units are numbered.
-        chance = np.random.default_rng(self.seed).random(len(self.units))[first]
-        strata = self.strata[first]
-        return unit_of, np.argsort(strata * 64.0 + np.floor(np.log2(sizes)) + chance), strata
+        chance = np.random.default_rng(self.seed).permutation(len(self.units))[first]
+        strata = self.strata[first].astype(np.int64)
+        return unit_of, np.argsort((strata * 64 + np.frexp(sizes)[1]) * len(self.units) + chance), strata
 
     def _forward(self, start: float, stop: float) -> Split:
         """Test on a span of time and train on what came before, without units that are tested."""

@@ -30,4 +30,4 @@ def exact_search(points: Points, mode: SearchMode, k: int, small: int = SMALL_TA
 
 def _flat_work(rows: int, width: int, metric: str) -> float:
     """What Faiss's scan of a batch costs, in the pruned search's units. Only manhattan lacks a matrix product."""
-    return rows * (8 + width * (1.0 if metric == "manhattan" else 0.2))
+    return rows * (8 + width * (1.0 if metric == "manhattan" else 0.15))

@@ -1,6 +1,5 @@
 """Exact search over a flat Faiss index: fetch a few more than k, re-rank, and widen until the result is proven."""
 
-from collections.abc import Callable
 from typing import Any
 
 import faiss
@@ -10,6 +9,7 @@ import numpy as np
 from nearvote.model.arrays import Bools, Float32s, Floats
 from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.search.exact import COSINE, MANHATTAN, METRICS, Found, Metric, Points
+from nearvote.model.search.faiss_settings import matrix_products, on_one_thread, product_rows
 
 _WIDEST_FETCH = 4096
 _CANDIDATES_AT_ONCE = 2**20
@@ -20,16 +20,6 @@ def flat_index(vectors: Float32s, metric: Metric) -> Any:
     index = faiss.IndexFlat(width, faiss.METRIC_L1) if metric == "manhattan" else faiss.IndexFlatL2(width)
     index.add(vectors)
     return index
-
-
-def on_one_thread(search: Callable[..., Any], *arguments: Any) -> Any:
-    """Run a Faiss call without OpenMP's threads. The setting is per thread, and the caller gets theirs back."""
-    before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
-        return search(*arguments)
-    finally:
-        faiss.omp_set_num_threads(before)
 
 
 def first_fetch(k: int) -> int:
@@ -49,7 +39,11 @@ class FlatSearch:
         self._size: int = self._index.ntotal
 
     def nearest(self, queries: Float32s, k: int) -> Found:
-        return self._fetch(queries, k, first_fetch(k))
+        width = queries.shape[1]
+        if len(queries) < product_rows(width):
+            return self._fetch(queries, k, first_fetch(k))
+        with matrix_products(width):
+            return self._fetch(queries, k, first_fetch(k))
 
     def _fetch(self, queries: Float32s, k: int, fetch: int) -> Found:
         if fetch >= self._size or fetch > max(_WIDEST_FETCH, 2 * k + 4):

@@ -6,7 +6,7 @@ goes to the same re-rank as the flat search, so the two give the same bits. Unti
 float32, and squared unless the metric is manhattan.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -14,22 +14,25 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.search.exact import MANHATTAN, METRICS, Found, Points, keep_nearest
-from nearvote.model.search.tree import FANOUT, GROUP, LEAF, STAGE, Tree, build_tree, project, size_of
+from nearvote.model.search.lanes import (
+    LANES,
+    at_most,
+    count_bits,
+    larger,
+    load,
+    lowest_bit,
+    prefetch,
+    prepend,
+    repeat,
+    smaller,
+    smallest,
+    store,
+)
+from nearvote.model.search.tree import STAGE, Tree, build_tree, project, size_of
 
 _FAR = np.float32(3e38)
 """Beyond every real distance, yet short of the padding at infinity."""
-_VISITED = np.int32(2**31 - 1)
-
-
-class _Scratch(NamedTuple):
-    sums: Floats
-    coordinates: Float32s
-    remainders: Float32s
-    totals: Float32s
-    keys: Int32s
-    nodes: Ints
-    rough: Float32s
-    candidates: Ints
+_FEWEST_TO_SORT = 64
 
 
 class PrunedSearch:
@@ -44,63 +47,58 @@ class PrunedSearch:
 
     def search(self, queries: Float32s, k: int) -> tuple[Found, int]:
         """The neighbours, and the work that they took, in coordinates read."""
-        axes, levels, room = self.tree.axes.shape[1], len(self.tree.level_starts), 4 * (k + LEAF)
-        scratch = _Scratch(
-            np.empty(axes),
-            np.empty(axes, np.float32),
-            np.empty(axes // STAGE, np.float32),
-            np.empty(LEAF, np.float32),
-            np.empty((levels, FANOUT), np.int32),
-            np.empty(levels, np.int64),
-            np.empty(room, np.float32),
-            np.empty(room, np.int64),
+        points, tree, count = self.points, self.tree, len(queries)
+        metric, levels, room = METRICS.index(points.metric), len(tree.level_starts), 6 * (k + LANES)
+        order = np.arange(count)
+        at, remainders = project(metric == MANHATTAN, queries, order, tree.center, tree.axes)
+        bounds, nodes = np.empty((levels, LANES), np.float32), np.empty(levels, np.int64)
+        boxes = (tree.lows, tree.highs, tree.level_starts)
+        if count >= _FEWEST_TO_SORT:  # queries that are close read the same leaves, which then stay in the cache
+            _find_homes(metric == MANHATTAN, at, *boxes, order)
+            order = order.argsort()
+        found = Found.empty(count, k)
+        work = _walk(
+            *(metric, queries, at, remainders, order, points.vectors, points.next_copy),
+            *(tree.rows, tree.coordinates, tree.remainders, *boxes),
+            *(
+                bounds,
+                nodes,
+                np.empty(k + -k % LANES, np.float32),
+                np.empty(room, np.float32),
+                np.empty((2, room), np.int64),
+                *found,
+            ),
         )
-        found, points = Found.empty(len(queries), k), self.points
-        metric = METRICS.index(points.metric)
-        return found, _walk(metric, queries, points.vectors, points.next_copy, *self.tree, *scratch, *found)
-
-
-@step(reorder=True)
-def _bound_children(
-    manhattan: bool, query: Float32s, lows: Float32s, highs: Float32s, totals: Float32s, keys: Int32s
-) -> None:
-    """Key each child by its distance from the query.
-
-    Positive floats sort like their bits, so the child's number can replace the lowest of those. That rounds the
-    bound down, and an integer minimum then finds the nearest child and its bound at once.
-    """
-    totals[:] = 0
-    for axis in range(len(lows)):
-        at = query[axis]
-        for child in range(FANOUT):
-            totals[child] += size_of(manhattan, at - min(max(at, lows[axis, child]), highs[axis, child]))
-    for child in range(FANOUT):
-        keys[child] = (np.float32(totals[child]).view(np.int32) & -FANOUT) | child
+        return found, work
 
 
 @step()
-def _next_child(keys: Int32s, nodes: Ints, level: int, reach: np.float32) -> tuple[int, int]:
+def _box_distances(manhattan: bool, query: Float32s, lows: Float32s, highs: Float32s) -> Any:
+    totals = repeat(0)
+    for axis in range(len(lows)):
+        at = repeat(query[axis])
+        totals = totals + size_of(manhattan, at - smaller(larger(at, load(lows[axis])), load(highs[axis])))
+    return totals
+
+
+@step()
+def _nearest_child(bounds: Any) -> int:
+    return lowest_bit(at_most(bounds, repeat(smallest(bounds))))
+
+
+@step()
+def _next_child(bounds: Float32s, nodes: Ints, level: int, reach: np.float32) -> tuple[int, int]:
     """The nearest unvisited child in reach, climbing as nodes run out. Returns its level and number, or -1."""
-    while level < len(keys):
-        best = _VISITED
-        for child in range(keys.shape[1]):
-            best = min(best, keys[level, child])
-        if best & -FANOUT <= np.float32(reach).view(np.int32):
-            keys[level, best % FANOUT] = _VISITED
-            return level, nodes[level] * FANOUT + best % FANOUT
+    while level < len(bounds):
+        child = _nearest_child(load(bounds[level]))
+        if bounds[level, child] <= reach:
+            bounds[level, child] = np.inf
+            return level, nodes[level] * LANES + child
         level += 1
     return level, -1
 
 
-@step(reorder=True)
-def _count_within(values: Float32s, limit: np.float32) -> np.int32:
-    count = np.int32(0)
-    for place in range(len(values)):
-        count = np.int32(count + (values[place] <= limit))
-    return count
-
-
-@step(reorder=True)
+@step()
 def _scan_leaf(
     manhattan: bool,
     query: Float32s,
@@ -108,27 +106,24 @@ def _scan_leaf(
     leaf: Float32s,
     remainders: Float32s,
     reach: np.float32,
-    totals: Float32s,
-) -> tuple[bool, int]:
-    """Total each row's distance over the axes. Returns whether any may be in reach, and the axes read.
+) -> tuple[Any, int, int]:
+    """Returns each row's distance over the axes, a mask of the rows that may be in reach, and the axes read.
 
-    What the remaining axes add is at least the difference between the two remainders.
+    After each stage, what the rest of the distance adds is at least the difference between the two remainders.
     """
-    totals[:] = 0
-    for first in range(0, len(leaf), GROUP):
-        at, group = query[first:], leaf[first:]
-        for row in range(len(totals)):
-            total = totals[row]
-            for axis in range(GROUP):
-                total += size_of(manhattan, group[axis, row] - at[axis])
-            totals[row] = total
-        if (first + GROUP) % STAGE == 0:
-            stage, alive = first // STAGE, False
-            for row in range(len(totals)):
-                alive |= totals[row] + size_of(manhattan, remainders[stage, row] - query_remainders[stage]) <= reach
-            if not alive:
-                return False, first + GROUP
-    return bool(_count_within(totals, reach)), len(leaf)
+    totals, alive, read = repeat(0), 0, 0
+    for start in range(0, len(leaf), STAGE):
+        stage, read = start // STAGE, min(start + STAGE, len(leaf))
+        at, coordinates = query[start:read], leaf[start:read]
+        for axis in range(len(at)):
+            totals = totals + size_of(manhattan, load(coordinates[axis]) - repeat(at[axis]))
+        least = totals
+        if stage < len(remainders):
+            least = totals + size_of(manhattan, load(remainders[stage]) - repeat(query_remainders[stage + 1]))
+        alive = at_most(least, repeat(reach))
+        if not alive:
+            break
+    return totals, alive, read
 
 
 @step(reorder=True)
@@ -140,110 +135,130 @@ def _rough_distance(manhattan: bool, x: Float32s, y: Float32s) -> np.float32:
 
 
 @step()
-def _tighten(
-    manhattan: bool, rough: Float32s, candidates: Ints, k: int, reach: np.float32, margin: float, length: float
-) -> tuple[np.float32, int]:
-    """Shrink the reach to just past the k-th candidate, and drop those beyond. Returns the reach and the count."""
-    low, high = np.float32(0), reach
-    if reach == _FAR:
-        high = low
-        for place in range(len(rough)):
-            high = max(high, rough[place])
-    for _ in range(16):  # bisection by counting vectorises, where a heap would mispredict every other branch
-        middle = (low + high) * np.float32(0.5)
-        within = _count_within(rough, middle)
-        low, high = (middle, high) if within < k else (low, middle)
-        if k <= within <= k + k // 16:
-            break
-    # Rounding moves a point by a share of its distance from the center. For a row in reach, that distance is at
-    # most the query's own `length` plus the reach.
-    radius = np.float64(high) if manhattan else np.sqrt(np.float64(high))
-    radius += margin * (radius + length) + 1e-17
-    reach = min(reach, np.float32(size_of(manhattan, radius)))
-    count = 0
-    for place in range(len(rough)):
+def _insert(best: Float32s, distance: np.float32) -> None:
+    """Into an ascending list, without the branches that a heap would mispredict."""
+    before = np.float32(0)
+    for start in range(0, len(best), LANES):
+        kept = load(best[start:])
+        moved, before = prepend(before, kept), best[start + LANES - 1]
+        store(best[start:], smaller(kept, larger(moved, repeat(distance))))
+
+
+@step()
+def _reach(manhattan: bool, kth: np.float32, length: float, width: int) -> np.float32:
+    """Rounding moves a point by a share of its distance from the center.
+
+    For a row in reach, that distance is at most the query's own `length` plus the reach.
+    """
+    radius = np.float64(kth) if manhattan else np.sqrt(np.float64(kth))
+    radius += (width + 16) * 2.0**-21 * (radius + length) + 1e-17
+    return np.float32(min(size_of(manhattan, radius), _FAR))
+
+
+@step()
+def _shortlist(rough: Float32s, candidates: Ints, count: int, reach: np.float32, ordered: Ints) -> int:
+    """List the candidates that are still in reach, and count them.
+
+    They go in rough order, since the re-rank is an insertion sort and quick on rows that are nearly in order.
+    """
+    kept = 0
+    for place in range(count):  # written always and counted sometimes, to spare a branch
         distance = rough[place]
-        rough[count], candidates[count] = distance, candidates[place]
-        count += distance <= reach
-    return reach, count
+        rough[np.uint64(kept)], candidates[np.uint64(kept)] = distance, candidates[place]
+        kept += distance <= reach
+    store(rough[kept:], repeat(np.inf))
+    ordered[:kept] = -1
+    for place in range(kept):
+        rank = -1
+        for start in range(0, kept, LANES):
+            rank += count_bits(at_most(load(rough[start:]), repeat(rough[place])))
+        while ordered[rank] >= 0:  # taken by an equal one
+            rank -= 1
+        ordered[rank] = candidates[place]
+    return kept
+
+
+_BOXES = (reads("float32", 3), reads("float32", 3), reads("int64"))
+
+
+@kernel(numba.boolean, reads("float32", 2), *_BOXES, writes("int64"))
+def _find_homes(
+    manhattan: bool, at: Float32s, lows: Float32s, highs: Float32s, level_starts: Ints, homes: Ints
+) -> None:
+    """The leaf that each query's walk begins at."""
+    for query in range(len(at)):
+        child = 0
+        for start in level_starts[::-1]:
+            child = child * LANES + _nearest_child(
+                _box_distances(manhattan, at[query], lows[start + child], highs[start + child])
+            )
+        homes[query] = child
 
 
 @kernel(
-    *(numba.int64, reads("float32", 2), reads("float32", 2), reads("int32")),
-    *(reads("float64"), reads("float64", 2), reads("int32", 2), *[reads("float32", 3)] * 4, reads("int64")),
-    *(writes("float64"), *[writes("float32")] * 3, writes("int32", 2), writes("int64")),
-    *(writes("float32"), writes("int64"), writes("int64", 2), writes("float64", 2)),
-    reorder=True,
+    *(numba.int64, *[reads("float32", 2)] * 3, reads("int64"), reads("float32", 2), reads("int32")),
+    *(reads("int32", 2), reads("float32", 3), reads("float32", 3), *_BOXES),
+    *(
+        writes("float32", 2),
+        writes("int64"),
+        *[writes("float32")] * 2,
+        writes("int64", 2),
+        writes("int64", 2),
+        writes("float64", 2),
+    ),
 )
 def _walk(
     metric: int,
     queries: Float32s,
+    query_coordinates: Float32s,
+    query_remainders: Float32s,
+    order: Ints,
     vectors: Float32s,
     next_copy: Int32s,
-    center: Floats,
-    axes: Floats,
     leaf_rows: Int32s,
     leaves: Float32s,
     leaf_remainders: Float32s,
     lows: Float32s,
     highs: Float32s,
     level_starts: Ints,
-    sums: Floats,
-    at: Float32s,
-    remainders: Float32s,
-    totals: Float32s,
-    keys: Int32s,
+    bounds: Float32s,
     nodes: Ints,
+    best: Float32s,
     rough: Float32s,
-    candidates: Ints,
+    lists: Ints,
     rows: Ints,
     distances: Floats,
 ) -> int:
-    manhattan, k, width = metric == MANHATTAN, rows.shape[1], queries.shape[1]
-    margin = (width + 16) * 2.0**-21
-    work = 0
-    for number in range(len(queries)):
-        query = queries[number]
-        length = project(manhattan, query, center, axes, sums, at, remainders)
-        reach, count, tighten_at, kept = _FAR, 0, k, 0
+    manhattan, k, width, work = metric == MANHATTAN, rows.shape[1], queries.shape[1], 0
+    candidates, ordered, totals = lists[0], lists[1], rough[-LANES:]
+    for number in order:
+        query, at, remainders = queries[number], query_coordinates[number], query_remainders[number]
+        best[:], reach, count, kept = np.inf, _FAR, 0, 0
         level, child = len(level_starts), 0
-        while True:
+        while child >= 0:
             if level > 0:
                 level -= 1
                 nodes[level], box = child, level_starts[level] + child
-                _bound_children(manhattan, at, lows[box], highs[box], totals, keys[level])
+                store(bounds[level], _box_distances(manhattan, at, lows[box], highs[box]))
                 work += 2 * lows[box].size
             else:
-                alive, read = _scan_leaf(
-                    manhattan, at, remainders, leaves[child], leaf_remainders[child], reach, totals
-                )
-                work += read * LEAF
-                if alive and width <= len(at):
-                    for place in range(LEAF):  # written always and counted sometimes, to spare a branch
-                        rough[count], candidates[count] = totals[place], leaf_rows[child, place]
-                        count += totals[place] <= reach
-                elif alive:  # the axes cover only part of the distance
-                    for place in range(LEAF):
-                        if (
-                            totals[place] + size_of(manhattan, leaf_remainders[child, -1, place] - remainders[-1])
-                            <= reach
-                        ):
-                            candidates[count] = leaf_rows[child, place]
-                            rough[count] = _rough_distance(manhattan, query, vectors[candidates[count]])
-                            count += rough[count] <= reach
+                sums, alive, read = _scan_leaf(manhattan, at, remainders, leaves[child], leaf_remainders[child], reach)
+                work += read * LANES
+                if alive:
+                    store(totals, sums)
+                    while alive:
+                        place, alive = lowest_bit(alive), alive & (alive - 1)
+                        row, distance = leaf_rows[child, place], totals[place]
+                        if width > len(at):  # the axes cover only part of the distance
+                            distance = _rough_distance(manhattan, query, vectors[row])
                             work += 2 * width
-                if count >= tighten_at:
-                    reach, count = _tighten(manhattan, rough[:count], candidates[:count], k, reach, margin, length)
-                    if 2 * count > len(rough) - LEAF:  # a mass of ties, which only the exact order can thin out
-                        offered, count = candidates[:count], 0
-                        kept = keep_nearest(
-                            metric, query, vectors, next_copy, offered, rows[number], distances[number], kept
-                        )
-                    tighten_at = max(count, k) + 1 + k // 4
-            level, child = _next_child(keys, nodes, level, reach)
-            if child < 0:
-                break
-        if count > k:
-            reach, count = _tighten(manhattan, rough[:count], candidates[:count], k, reach, margin, length)
-        keep_nearest(metric, query, vectors, next_copy, candidates[:count], rows[number], distances[number], kept)
+                        prefetch(vectors[row])  # for the re-rank
+                        _insert(best, distance)
+                        rough[count], candidates[count] = distance, row
+                        count += 1
+                    reach = _reach(manhattan, best[k - 1], remainders[0], width)
+            level, child = _next_child(bounds, nodes, level, reach)
+            if child < 0 or count > len(rough) - 3 * LANES:  # the end, or no room for another leaf
+                offered, count = ordered[: _shortlist(rough, candidates, count, reach, ordered)], 0
+                kept = keep_nearest(metric, query, vectors, next_copy, offered, rows[number], distances[number], kept)
     return work

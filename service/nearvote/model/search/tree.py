@@ -1,8 +1,8 @@
 """Lays the training points out for the pruned search.
 
-Points are rotated to their principal axes and sorted into leaves of nearby rows. Leaves are grouped into nodes, and
-those into nodes again, `FANOUT` at a time, so the children of node `j` are simply `j * FANOUT` onward. Rows within
-a leaf and boxes within a node are stored axis by axis, so that one vector instruction serves several of them.
+Points are rotated to their principal axes and sorted into leaves of `LANES` nearby rows. Leaves are grouped into
+nodes, and those into nodes again, `LANES` at a time, so the children of node `j` are simply `j * LANES` onward.
+Rows within a leaf and boxes within a node are stored axis by axis, so that one vector serves them all.
 """
 
 from typing import Any, NamedTuple
@@ -13,11 +13,8 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.search.exact import Points
+from nearvote.model.search.lanes import LANES
 
-LEAF = 64
-FANOUT = 32
-GROUP = 8
-"""Axes that the scan handles in one pass. Their number is padded with zeros to a multiple of this."""
 STAGE = 16
 """Axes between two checks of whether any row of a leaf is still in reach."""
 
@@ -29,15 +26,15 @@ _SAMPLE_ROWS = 4096
 class Tree(NamedTuple):
     center: Floats
     axes: Floats
-    """Features x axes. Orthonormal; under manhattan, which a rotation would distort, a choice of features."""
+    """Axes x features. Orthonormal; under manhattan, which a rotation would distort, a choice of features."""
     rows: Int32s
-    """Leaves x LEAF training rows. The last leaf is padded with points at infinity."""
+    """Leaves x LANES training rows. The last leaf is padded with points at infinity."""
     coordinates: Float32s
-    """Leaves x axes x LEAF."""
+    """Leaves x axes x LANES."""
     remainders: Float32s
-    """Leaves x stages x LEAF: the length of what the axes up to each stage leave out."""
+    """Leaves x stages x LANES: the length of what the axes up to each stage leave out, if anything."""
     lows: Float32s
-    """Nodes x box axes x FANOUT: the bounding boxes of each node's children."""
+    """Nodes x box axes x LANES: the bounding boxes of each node's children."""
     highs: Float32s
     level_starts: Ints
     """Where each level begins in `lows`, from the parents of leaves up to the root."""
@@ -48,23 +45,18 @@ def build_tree(points: Points) -> Tree:
     sample = points.vectors[rows[:: -(-len(rows) // _SAMPLE_ROWS)]].astype(np.float64)
     center = sample.mean(axis=0)
     axes = _widest_features(sample) if manhattan else principal_axes(sample - center)
-    axes = np.ascontiguousarray(np.pad(axes, ((0, 0), (0, -axes.shape[1] % GROUP))))
-
-    padded = -(-len(rows) // LEAF) * LEAF
-    coordinates = np.full((padded, axes.shape[1]), np.inf, np.float32)
-    remainders = np.zeros((padded, axes.shape[1] // STAGE), np.float32)
-    _project_rows(manhattan, points.vectors, rows, center, axes, np.empty(axes.shape[1]), coordinates, remainders)
-
-    order = np.arange(padded)
-    _sort_into_leaves(coordinates[: len(rows), :_BOX_AXES].copy(), order[: len(rows)])
-    coordinates = _axis_by_axis(coordinates.take(order, axis=0), LEAF)
+    axes = np.ascontiguousarray(axes.T)
+    coordinates, remainders = project(manhattan, points.vectors, rows, center, axes)
+    order = np.arange(len(rows))
+    _sort_into_leaves(coordinates[:, :_BOX_AXES].copy(), order)
+    coordinates = _axis_by_axis(coordinates.take(order, axis=0), np.inf)
     head = coordinates[:, :_BOX_AXES]
     return Tree(
         center,
         axes,
-        rows.take(order, mode="clip").astype(np.int32).reshape(-1, LEAF),
+        _axis_by_axis(rows.astype(np.int32)[order, np.newaxis], -1)[:, 0],
         coordinates,
-        _axis_by_axis(remainders.take(order, axis=0), LEAF),
+        _axis_by_axis(remainders[:, 1 : -1 if len(axes) == len(center) else None].take(order, axis=0), 0),
         *_nest_boxes(head.min(axis=2), head.max(axis=2, where=np.isfinite(head), initial=-np.inf)),
     )
 
@@ -91,8 +83,8 @@ def _sort_into_leaves(head: Float32s, order: Ints) -> None:
 
     The left part is always a power of two of leaves, so that leaves and nodes are runs of the final order.
     """
-    size = LEAF << ((len(order) - 1) // LEAF).bit_length()
-    while size > LEAF:
+    size = LANES << ((len(order) - 1) // LANES).bit_length()
+    while size > LANES:
         whole = len(order) // size * size
         for part, length in ((slice(0, whole), size), (slice(whole, None), len(order) - whole)):
             if len(order[part]) and length > size // 2:
@@ -104,17 +96,18 @@ def _sort_into_leaves(head: Float32s, order: Ints) -> None:
         size //= 2
 
 
-def _axis_by_axis(matrix: Float32s, size: int) -> Float32s:
-    return np.ascontiguousarray(matrix.reshape(len(matrix) // size, size, matrix.shape[1]).transpose(0, 2, 1))
+def _axis_by_axis(matrix: Any, padding: float) -> Any:
+    """Rows x axes into runs x axes x LANES."""
+    padded = np.concatenate([matrix, np.full((-len(matrix) % LANES, matrix.shape[1]), padding, matrix.dtype)])
+    return np.ascontiguousarray(padded.reshape(len(padded) // LANES, LANES, matrix.shape[1]).transpose(0, 2, 1))
 
 
 def _nest_boxes(low: Float32s, high: Float32s) -> tuple[Float32s, Float32s, Ints]:
     lows: list[Float32s] = []
     highs: list[Float32s] = []
     while not lows or len(low) > 1:
-        absent = ((0, -len(low) % FANOUT), (0, 0))
-        lows.append(_axis_by_axis(np.pad(low, absent, constant_values=np.inf), FANOUT))
-        highs.append(_axis_by_axis(np.pad(high, absent, constant_values=-np.inf), FANOUT))
+        lows.append(_axis_by_axis(low, np.inf))
+        highs.append(_axis_by_axis(high, -np.inf))
         low, high = lows[-1].min(axis=2), highs[-1].max(axis=2)
     return np.concatenate(lows), np.concatenate(highs), np.cumsum([0, *map(len, lows[:-1])])
 
@@ -125,47 +118,41 @@ def size_of(manhattan: bool, gap: Any) -> Any:
     return abs(gap) if manhattan else gap * gap
 
 
-@step(reorder=True)
-def project(
-    manhattan: bool,
-    vector: Float32s,
-    center: Floats,
-    axes: Floats,
-    sums: Floats,
-    coordinates: Float32s,
-    remainders: Float32s,
-) -> float:
-    """Fill in a vector's coordinates and remainders, and return its distance from the center."""
-    sums[:] = 0.0
-    total = 0.0
-    for feature in range(len(vector)):
-        offset = vector[feature] - center[feature]
-        total += size_of(manhattan, offset)
-        for axis in range(len(sums)):
-            sums[axis] += offset * axes[feature, axis]
-    left = total
-    for axis in range(len(sums)):
-        coordinates[axis] = sums[axis]
-        left = max(left - size_of(manhattan, sums[axis]), 0.0)
-        if axis % STAGE == STAGE - 1:
-            remainders[axis // STAGE] = left if manhattan else np.sqrt(left)
-    return total if manhattan else np.sqrt(total)
+def project(manhattan: bool, vectors: Float32s, rows: Ints, center: Floats, axes: Floats) -> tuple[Float32s, Float32s]:
+    """Those rows' coordinates, and their remainders before the first stage and after each."""
+    count = len(axes)
+    coordinates = np.empty((len(rows), count), np.float32)
+    remainders = np.empty((len(rows), 1 + -(-count // STAGE)), np.float32)
+    _project(manhattan, vectors, rows, center, axes, np.empty(len(center)), coordinates, remainders)
+    return coordinates, remainders
 
 
 @kernel(
     numba.boolean,
     *(reads("float32", 2), reads("int64"), reads("float64"), reads("float64", 2)),
     *(writes("float64"), writes("float32", 2), writes("float32", 2)),
+    reorder=True,
 )
-def _project_rows(
+def _project(
     manhattan: bool,
     vectors: Float32s,
     rows: Ints,
     center: Floats,
     axes: Floats,
-    sums: Floats,
+    offsets: Floats,
     coordinates: Float32s,
     remainders: Float32s,
 ) -> None:
     for place in range(len(rows)):
-        project(manhattan, vectors[rows[place]], center, axes, sums, coordinates[place], remainders[place])
+        vector, left = vectors[rows[place]], 0.0
+        for feature in range(len(vector)):
+            offsets[feature] = vector[feature] - center[feature]
+            left += size_of(manhattan, offsets[feature])
+        remainders[place, 0] = left if manhattan else np.sqrt(left)
+        for axis in range(len(axes)):
+            along = 0.0
+            for feature in range(len(vector)):
+                along += offsets[feature] * axes[axis, feature]
+            coordinates[place, axis], left = along, max(left - size_of(manhattan, along), 0.0)
+            if axis % STAGE == STAGE - 1 or axis == len(axes) - 1:
+                remainders[place, 1 + axis // STAGE] = left if manhattan else np.sqrt(left)
