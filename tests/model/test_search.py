@@ -1,0 +1,121 @@
+"""Every exact search gives the oracle's neighbours, bit for bit."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import oracle
+from nearvote.model.search.choice import exact_search
+from nearvote.model.search.exact import METRICS, Points
+from nearvote.model.search.flat import FlatSearch
+from nearvote.model.search.ivf import IvfSearch
+from nearvote.model.search.pruned import PrunedSearch
+from nearvote.training.knn import search_all
+
+SHAPES = {
+    "normal": lambda chance, size: chance.normal(size=size),
+    "ties": lambda chance, size: chance.integers(3, size=size),
+    "copies": lambda chance, size: chance.normal(size=(5, size[1]))[chance.integers(5, size=size[0])],
+    "offset": lambda chance, size: 1000 + chance.normal(size=size) / 100,
+    "tails": lambda chance, size: chance.standard_cauchy(size) ** 2,
+    "tiny": lambda chance, size: chance.normal(size=size) * 1e-25,
+    "thin": lambda chance, size: chance.normal(size=(size[0], 2)) @ np.random.default_rng(0).normal(size=(2, size[1])),
+    "sparse": lambda chance, size: chance.random(size) < 0.05,
+}
+
+
+def table(shape, rows, width, metric, seed=0, queries=12):
+    chance = np.random.default_rng(seed)
+    points = SHAPES[shape](chance, (rows + queries, width)).astype(np.float32)
+    far = np.clip(points[:2].astype(np.float64) * 1e9 + 1e6, -1e15, 1e15).astype(np.float32)
+    points, asked = points[:rows], np.concatenate([points[rows:], points[:3], far])
+    return [oracle.to_unit_length(each) if metric == "cosine" else each for each in (points, asked)]
+
+
+def assert_oracle(found, points, queries, k, metric):
+    rows, distances = oracle.neighbors(points, queries, k, metric)
+    np.testing.assert_array_equal(found.rows, rows)
+    np.testing.assert_array_equal(found.distances, distances)
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(list(SHAPES)),
+    st.sampled_from([1, 2, 63, 64, 65, 300, 2049, 5000]),
+    st.sampled_from([1, 2, 3, 7, 8, 9, 16, 17, 40, 127]),
+    st.sampled_from(METRICS),
+    st.sampled_from([1, 2, 5, 39, 300]),
+    st.integers(0, 999),
+)
+def test_flat_and_pruned_equal_the_oracle(shape, rows, width, metric, k, seed):
+    points, queries = table(shape, rows, width, metric, seed)
+    for search in (FlatSearch, PrunedSearch):
+        found = search(Points.of(points, metric)).nearest(queries, min(k, rows))
+        assert_oracle(found, points, queries, min(k, rows), metric)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("width", [150, 400])
+def test_wide_tables(shape, width, metric):
+    """Past 128 columns NumPy adds in another order, so only the two searches agree to the last bit."""
+    points, queries = table(shape, 900, width, metric)
+    flat, pruned = (search(Points.of(points, metric)).nearest(queries, 7) for search in (FlatSearch, PrunedSearch))
+    np.testing.assert_array_equal(flat.rows, pruned.rows)
+    np.testing.assert_array_equal(flat.distances, pruned.distances)
+    np.testing.assert_allclose(flat.distances, oracle.neighbors(points, queries, 7, metric)[1], rtol=1e-13)
+
+
+@pytest.mark.parametrize("search", [FlatSearch, PrunedSearch])
+def test_a_batch_large_enough_to_change_faiss_formula(search):
+    points, _ = table("normal", 4200, 32, "euclidean")
+    searcher = search(Points.of(points, "euclidean"))
+    together = searcher.nearest(points, 5)
+    assert (together.rows[:, 0] == np.arange(4200)).all()
+    assert (together.distances[:, 0] == 0).all()
+    for threads in (1, 2, 5):
+        np.testing.assert_array_equal(search_all(searcher, points, 5, threads), together)
+    for row in range(0, 4200, 300):
+        np.testing.assert_array_equal(
+            searcher.nearest(points[row : row + 1], 5), [part[row : row + 1] for part in together]
+        )
+
+
+@pytest.mark.parametrize("search", [FlatSearch, PrunedSearch])
+@pytest.mark.parametrize("count", [1, 200])
+def test_many_unscaled_values_near_1000(search, count):
+    points, queries = table("offset", 12_000, 16, "euclidean", queries=count)
+    assert_oracle(
+        search(Points.of(points, "euclidean")).nearest(queries[:count], 5), points, queries[:count], 5, "euclidean"
+    )
+
+
+def test_thousands_of_copies_cost_no_more_work_than_distinct_points():
+    distinct, _ = table("normal", 20_000, 4, "euclidean")
+    copies = distinct.copy()
+    copies[::2] = copies[0]
+    found, work = PrunedSearch(Points.of(copies, "euclidean")).search(copies[:50], 10)
+    assert_oracle(found, copies, copies[:50], 10, "euclidean")
+    assert work <= PrunedSearch(Points.of(distinct, "euclidean")).search(distinct[:50], 10)[1]
+    assert len(Points.of(copies, "euclidean").leaders()) == 10_001
+    assert_oracle(
+        FlatSearch(Points.of(copies, "euclidean")).nearest(copies[:50], 10), copies, copies[:50], 10, "euclidean"
+    )
+
+
+@pytest.mark.parametrize(("rows", "width", "name"), [(3000, 8, "flat"), (20_000, 8, "pruned"), (20_000, 100, "flat")])
+def test_auto_prunes_only_where_it_pays(rows, width, name):
+    points = np.random.default_rng(0).random((rows, width), np.float32)
+    assert exact_search(Points.of(points, "euclidean"), "auto", 5).name == name
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("shape", ["normal", "sparse"])
+def test_ivf_completes_short_results_and_is_the_same_alone(shape, metric):
+    points, queries = table(shape, 400, 12, metric)
+    search = IvfSearch.build(Points.of(points, metric), seed=0)
+    assert_oracle(search.nearest(queries, 390), points, queries, 390, metric)
+    together = search.nearest(queries, 15)
+    assert all(len(set(rows)) == 15 and min(rows) >= 0 for rows in together.rows)
+    np.testing.assert_array_equal([search.nearest(query[np.newaxis], 15).rows[0] for query in queries], together.rows)

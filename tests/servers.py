@@ -1,0 +1,101 @@
+"""Real servers on loopback: in a thread where that is enough, else the real command in a process."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from nearvote.serving.settings import ServeOptions, named_directories
+from nearvote.serving.worker import Worker
+
+NEARVOTE = [sys.executable, "-m", "nearvote"]
+
+
+@contextmanager
+def serving(*directories, **options):
+    """Yields the address."""
+    worker = Worker(named_directories(list(map(str, directories))), ServeOptions(reload_seconds=0.02, **options))
+    port, thread = worker.listen(0), threading.Thread(target=worker.run)
+    thread.start()
+    try:
+        yield f"127.0.0.1:{port}"
+    finally:
+        worker.stop()
+        thread.join()
+
+
+class ServerProcess:
+    def __init__(self, *arguments, **popen):
+        command = [*NEARVOTE, "serve", "--port", "0", "--reload-seconds", "0.02", *map(str, arguments)]
+        self.process, self.lines = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **popen), []
+        self._reader = threading.Thread(target=lambda: [self.lines.append(line) for line in self.process.stderr])
+        self._reader.start()
+
+    def __enter__(self):
+        eventually(lambda: self.events("serving") or self.process.poll() is not None, seconds=120)
+        assert self.events("serving"), self.lines
+        self.address, self.metrics_port = (self.events("serving")[0][key] for key in ("address", "metrics_port"))
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+        self._reader.join()
+
+    def events(self, name):
+        return [entry for line in self.lines[:] if line[0] == "{" and (entry := json.loads(line))["event"] == name]
+
+    def metric(self, name, **labels):
+        """The sum of the samples with these labels."""
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.metrics_port}/metrics") as page:
+            samples = [
+                each for family in text_string_to_metric_families(page.read().decode()) for each in family.samples
+            ]
+        return sum(
+            each.value for each in samples if each.name == f"nearvote_{name}" and labels.items() <= each.labels.items()
+        )
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def steady_load(call, threads=3):
+    """Repeats `call` in the background, for two minutes at most. Yields the results and the errors."""
+    results, errors, done, deadline = [], [], threading.Event(), time.monotonic() + 120
+
+    def repeat():
+        while not done.wait(0.001) and time.monotonic() < deadline:
+            try:
+                results.append(call())
+            except Exception as error:
+                errors.append(error)
+
+    callers = [threading.Thread(target=repeat) for _ in range(threads)]
+    for caller in callers:
+        caller.start()
+    try:
+        yield results, errors
+    finally:
+        done.set()
+        for caller in callers:
+            caller.join()
