@@ -15,7 +15,7 @@ from nearvote.model.model import Model, Origins
 from nearvote.model.network import Network
 from nearvote.model.search.choice import SearchMode
 from nearvote.model.search.exact import Points, Search
-from nearvote.model.search.flat import FlatSearch, flat_index
+from nearvote.model.search.flat import FlatSearch, flat_index, vectors_of
 from nearvote.model.search.ivf import IvfSearch
 from nearvote.model.vote import Vote
 from nearvote.options import Algorithm
@@ -131,9 +131,7 @@ def _assemble(folder: Path, manifest: Manifest, search: SearchMode) -> Version:
         return faiss.read_index(str(folder / name), faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_READ_ONLY)
 
     flat = index("index.faiss")
-    vectors = faiss.rev_swig_ptr(flat.get_xb(), flat.ntotal * flat.d).reshape(flat.ntotal, flat.d)
-    vectors.flags.writeable = False
-    points = Points(vectors, manifest.metric, arrays["index.next_copy"], flat)
+    points = Points(vectors_of(flat), manifest.metric, arrays["index.next_copy"], flat)
     path = manifest.search if search == "auto" else search
     searcher: Search
     if path == "pruned":

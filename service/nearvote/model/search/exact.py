@@ -36,7 +36,7 @@ class Points:
     next_copy: Int32s
     """Chains the rows of a much-repeated point in ascending order, ending in -1. Empty if there are none."""
     index: Any = None
-    """The Faiss index that owns the memory of `vectors`, if they were loaded from one."""
+    """A flat Faiss index of `vectors`, if there is one already."""
 
     @classmethod
     def of(cls, vectors: Float32s, metric: Metric) -> "Points":

@@ -1,5 +1,6 @@
 """Exact search over a flat Faiss index: fetch a few more than k, re-rank, and widen until the result is proven."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import faiss
@@ -20,6 +21,13 @@ def flat_index(vectors: Float32s, metric: Metric) -> Any:
     index = faiss.IndexFlat(width, faiss.METRIC_L1) if metric == "manhattan" else faiss.IndexFlatL2(width)
     index.add(vectors)
     return index
+
+
+def vectors_of(index: Any) -> Float32s:
+    """A read-only view of a flat index's vectors, which keeps the index, and so its memory, alive."""
+    view = faiss.rev_swig_ptr(index.get_xb(), index.ntotal * index.d).reshape(index.ntotal, index.d)
+    view.flags.writeable = False
+    return np.asarray(SimpleNamespace(__array_interface__=view.__array_interface__, owner=index))
 
 
 def first_fetch(k: int) -> int:

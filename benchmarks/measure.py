@@ -1,0 +1,48 @@
+"""Timing, and tables of results."""
+
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import nearvote
+
+WORK = Path(__file__).resolve().parent / ".work"
+
+
+def fastest(runs: Mapping[str, Callable[[], Any]], rounds: int = 5, budget: float = 3.0) -> dict[str, float]:
+    """The least time of each. They take turns, so that a slow spell of the machine falls on all alike.
+
+    A run gets no more turns once it has used `budget` seconds.
+    """
+    seconds: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            if sum(seconds[name]) < budget:
+                time.sleep(0.05)  # for the last one's threads to stop spinning
+                turn_ends = time.perf_counter() + 0.1
+                while (started := time.perf_counter()) < turn_ends:
+                    run()
+                    seconds[name].append(time.perf_counter() - started)
+    return {name: min(times) for name, times in seconds.items()}
+
+
+def trained(name: str, table: Any, target: str = "y", **options: Any) -> tuple[Path, dict[str, Any]]:
+    out = WORK / "models" / name
+    shutil.rmtree(out, ignore_errors=True)
+    return out, nearvote.train(table, target=target, out=out, **{"test_fraction": 0} | options)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: Any) -> None:
+    """One line of a Markdown table."""
+    texts = (
+        cell if not isinstance(cell, float) else f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}" for cell in cells
+    )
+    print("| " + " | ".join(map(str, texts)) + " |", flush=True)

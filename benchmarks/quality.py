@@ -1,0 +1,127 @@
+"""How good the models are: beside a scikit-learn pipeline on the same split, and with `--tune full`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from measure import heading, row, trained
+from nearvote.options import TrainOptions
+from nearvote.training.dataset import Dataset
+from nearvote.training.trainer import prepare
+from tables import PUBLIC, public
+
+TUNED = {
+    "abalone.csv": "sex",
+    "letter-recognition.data": "c1",
+    "magic04.csv.gz": "class",
+    "spambase.data": "c58",
+    "optdigits.tra": "c65",
+    "pendigits.tra": "c17",
+    "shuttle.trn.gz": "c10",
+}
+TARGETS = TUNED | {
+    "Skin_NonSkin.txt.gz": "c4",
+    "Telco-Customer-Churn.csv": "Churn",
+    "adult.data.gz": "c15",
+    "bank.csv": "y",
+    "winequality-red.csv": "quality",
+    "penguins.csv": "species",
+    "titanic.csv": "Survived",
+    "SMSSpamCollection": "c1",
+    "occupancy-datatraining.txt": "Occupancy",
+    "auto-mpg.data": "c1",
+    "housing.csv.gz": "median_house_value",
+    "diamonds.csv.gz": "price",
+}
+OPTIONS = {"SMSSpamCollection": {"text": "c2"}, "occupancy-datatraining.txt": {"time": "date"}}
+PEER_KS = [1, 3, 5, 9, 15, 25, 40, 60]
+
+
+def as_frame(data: Dataset) -> pd.DataFrame:
+    texts, columns = np.array([*data.rows.texts, ""], object), {}
+    for feature, values in zip(data.schema.features, data.rows.values.T, strict=True):
+        worded = feature.kind in ("category", "text")
+        columns[feature.name] = texts[np.nan_to_num(values, nan=-1).astype(int)] if worded else values
+    return pd.DataFrame(columns)
+
+
+def peer_score(path: Path, **options: Any) -> float:
+    """Imputer, scaler, one-hot or TF-IDF, and k-NN with k searched in our folds. Accuracy, or RMSE."""
+    inputs = prepare(path, TrainOptions(out=Path("unused"), **options), [])
+    train, test, features = inputs.study.data, inputs.test, inputs.data.schema.features
+    steps: list[Any] = [
+        (
+            "numbers",
+            make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+            [f.name for f in features if f.kind == "number"],
+        ),
+        ("levels", OneHotEncoder(handle_unknown="ignore"), [f.name for f in features if f.kind == "category"]),
+        *((f.name, TfidfVectorizer(max_features=1000), f.name) for f in features if f.kind == "text"),
+    ]
+    knn = (KNeighborsClassifier if train.classes else KNeighborsRegressor)(metric=inputs.study.metric)
+    pipeline = Pipeline([("columns", ColumnTransformer(steps, sparse_threshold=0.1)), ("knn", knn)])
+    scoring = "accuracy" if train.classes else "neg_root_mean_squared_error"
+    search = GridSearchCV(pipeline, {"knn__n_neighbors": PEER_KS}, scoring=scoring, cv=inputs.study.folds, n_jobs=-1)
+    return abs(search.fit(as_frame(train), train.targets).score(as_frame(test), test.targets))
+
+
+def defaults(folder: Path) -> None:
+    heading(
+        "Hold-out scores with default options", "Table", "rows", "score", "k", "nearvote", "scikit-learn", "baseline"
+    )
+    for name, target in TARGETS.items():
+        options = OPTIONS.get(name, {})
+        _, result = trained("quality", folder / name, target, test_fraction=0.2, **options)
+        score = result["cv"]["name"]
+        figures = (
+            result["test"][score],
+            peer_score(folder / name, target=target, **options),
+            result["test"]["baseline"][score],
+        )
+        row(
+            name,
+            f"{result['rows']:,}",
+            score,
+            result["k"],
+            *(f"{x:.2%}" if score == "accuracy" else x for x in figures),
+        )
+
+
+def error(table: Any, target: str, tune: str) -> tuple[float, float]:
+    """The hold-out error averaged over three seeds, and the standard error of one seed's."""
+    tests = [trained("quality", table, target, test_fraction=0.2, tune=tune, seed=seed)[1]["test"] for seed in range(3)]
+    mean = 1 - float(np.mean([test["accuracy"] for test in tests]))
+    return mean, float(np.sqrt(mean * (1 - mean) / tests[0]["rows"]))
+
+
+def tuning(folder: Path) -> None:
+    heading("Hold-out error over three seeds", "Table", "k alone", "standard error", "`--tune full`", "change")
+    magic, ratios = public("magic04.csv.gz"), []
+    noise = np.random.default_rng(0).normal(size=(20, len(magic)))
+    noisy = magic.with_columns(**{f"noise{n}": column for n, column in enumerate(noise)})
+    for name, table, target in [
+        *((name, folder / name, target) for name, target in TUNED.items()),
+        ("magic with 20 noise columns", noisy, "class"),
+    ]:
+        (plain, spread), (tuned, _) = error(table, target, "k"), error(table, target, "full")
+        ratios += [tuned / plain] * (name in TUNED)
+        row(name, f"{plain:.2%}", f"{spread:.2%}", f"{tuned:.2%}", f"{tuned / plain - 1:+.0%}")
+    row("geometric mean of the first seven", "", "", "", f"{np.exp(np.log(ratios).mean()) - 1:+.0%}")
+
+
+if __name__ == "__main__":
+    if not PUBLIC:
+        sys.exit("Set NEARVOTE_DATA to a folder of the public tables; docs/performance.md lists them.")
+    for part in (defaults, tuning):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part(PUBLIC)

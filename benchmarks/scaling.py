@@ -1,0 +1,155 @@
+"""How time and memory grow: with rows, with mixed columns, with file size, and over Dask workers."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import nearvote
+from choosing import choose_k, study_of
+from load import PREDICT, nearvote_command, predict_request, running
+from measure import WORK, fastest, heading, row, trained
+from nearvote.training.runner import runner_for
+from nearvote.training.tables import read_table
+from tables import PUBLIC, abalone, flights, public, random_table
+
+
+def served(models: Sequence[tuple[Path, Any]]) -> list[tuple[float, float]]:
+    """For each model and row: a lone caller's median milliseconds, and the server's peak MB."""
+    with ExitStack() as stack:
+        requests = [predict_request(rows) for _, rows in models]
+        servers = [
+            stack.enter_context(running(nearvote_command(out), PREDICT, r))
+            for (out, _), r in zip(models, requests, strict=True)
+        ]
+        rounds = [[s.unary(PREDICT, r, 0.5).p50_ms for s, r in zip(servers, requests, strict=True)] for _ in range(5)]
+        return list(zip(np.min(rounds, axis=0).tolist(), (server.memory_mb() for server in servers), strict=True))
+
+
+def growth() -> None:
+    heading(
+        "Growth with the table",
+        "Rows × features",
+        "search",
+        "train s",
+        "train MB",
+        "vectors MB",
+        "server MB",
+        "one row ms",
+        "batch µs/row",
+    )
+    for rows, width in ((300_000, 8), (3_000_000, 8), (30_000, 100), (100_000, 100)):
+        table, path, out = (
+            random_table(rows + 2000, width),
+            WORK / "growth.parquet",
+            WORK / "models" / f"growth-{rows}-{width}",
+        )
+        table.head(rows).write_parquet(path)
+        command = [
+            sys.executable,
+            "-m",
+            "nearvote",
+            "train",
+            path,
+            "--target",
+            "y",
+            "--out",
+            out,
+            "--test-fraction",
+            "0",
+            "--k-max",
+            "60",
+        ]
+        started = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as trainer:
+            _, status, usage = os.wait4(trainer.pid, 0)
+        seconds, model, queries = (
+            time.perf_counter() - started,
+            nearvote.load(out),
+            table.tail(2000).drop("y").to_numpy(),
+        )
+        assert status == 0
+        [(latency, memory)], batch = served([(out, queries[:1])]), fastest({"": partial(model.predict, queries)})[""]
+        row(
+            f"{rows:,} × {width}",
+            model.search.name,
+            seconds,
+            usage.ru_maxrss * 1024 / 1e6,
+            rows * width * 4 / 1e6,
+            memory,
+            latency,
+            batch / 2000 * 1e6,
+        )
+        shutil.rmtree(out)
+
+
+def single_rows() -> None:
+    cases = {"abalone": abalone(), "flights": flights()}
+    models = {
+        name: (trained(name, case.train, k=case.k)[0], case.queries[:1].to_numpy()) for name, case in cases.items()
+    }
+    if PUBLIC:
+        telco = public("Telco-Customer-Churn.csv").drop("customerID")
+        mixed = trained("telco", telco, "Churn", k=25)[0]
+        points = np.array(nearvote.load(mixed).search.points.vectors, float)
+        plain = trained("telco-encoded", pl.DataFrame(points).with_columns(y=telco["Churn"]), k=25, scale="none")[0]
+        models |= {
+            "Telco, raw cells": (mixed, telco.drop("Churn").rows()[:1]),
+            "Telco, already encoded": (plain, points[:1]),
+        }
+    heading("One row", "Model", "over gRPC ms", "in process µs")
+    local = fastest({name: partial(nearvote.load(out).predict, rows) for name, (out, rows) in models.items()})
+    for name, (latency, _) in zip(models, served(list(models.values())), strict=True):
+        row(name, latency, local[name] * 1e6)
+
+
+def reading() -> None:
+    def read(path: Path) -> None:
+        table = read_table(path)
+        assert all(
+            table.kind(column) == "number" and len(table.numbers(column)) == 1_000_000 for column in table.columns
+        )
+
+    heading("Reading 1,000,000 × 20 numbers, seconds", "Cells", "polars.read_csv", "nearvote", "ratio")
+    values, path = np.random.default_rng(0).normal(size=(1_000_000, 20)), WORK / "numbers.csv"
+    for name, cells in (("fractions", values.round(6)), ("whole numbers", (values * 100).astype(int))):
+        pl.DataFrame(cells).write_csv(path)
+        times = fastest({"polars": partial(pl.read_csv, path), "ours": partial(read, path)}, budget=8)
+        row(name, times["polars"], times["ours"], f"{times['ours'] / times['polars']:.1f}×")
+
+
+def cluster() -> None:
+    from distributed import LocalCluster
+
+    table, times = flights().train, {}
+    study = study_of(table, k_max=60)
+    heading("Flights on one-thread Dask workers, seconds", "Workers", "choosing k", "all of `train`")
+    for workers in (1, 2):
+        with LocalCluster(
+            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+        ) as dask:
+            address = dask.scheduler_address
+            with runner_for(address) as runner:
+                assert np.array_equal(choose_k(study, runner).curve.scores, choose_k(study).curve.scores)
+                runs = {
+                    "search": partial(choose_k, study, runner),
+                    "whole": partial(trained, "cluster", table, k_max=60, scheduler=address),
+                }
+                times[workers] = list(fastest(runs, rounds=3, budget=15).values())
+        row(workers, *times[workers])
+    row("ratio", *(f"{one / two:.2f}×" for one, two in zip(times[1], times[2], strict=True)))
+
+
+if __name__ == "__main__":
+    for part in (single_rows, reading, cluster, growth):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
