@@ -191,7 +191,7 @@ def test_levels_are_pooled_and_an_unseen_one_is_flagged(fit):
 
 def test_a_numeric_category_matches_its_number_and_its_spelling(fit):
     model, _ = fit(pl.DataFrame({"floor": [1, 2, 30] * 9, "y": ["a", "b", "c"] * 9}), categorical="floor", k=1)
-    answer = model.predict([[30], [2.0], ["1"], [4]])
+    answer = model.predict([[30], [2.0], ["1.0"], [4]])
     assert answer.labels[:3] == ["c", "b", "a"]
     assert answer.unseen == {3: ["floor"]}
 

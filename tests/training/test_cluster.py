@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 
 from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions
 from nearvote.store.directory import find_version
-from nearvote.training.batch import evaluate_table, predict_table
+from nearvote.training.evaluating import evaluate_table
+from nearvote.training.predicting import predict_table
 from nearvote.training.trainer import train
 from nearvote_client import InvalidInputError, UnavailableError
 from samples import blobs, customers, frame

@@ -139,7 +139,7 @@ def test_time_validates_forward():
 def test_the_range_of_k_is_capped_by_the_folds_and_widens_at_its_edge(fit):
     assert fit(frame(*blobs(20)))[1]["cv"]["k"] == list(range(1, 17))
     chance = np.random.default_rng(0)
-    noise = frame(chance.normal(size=(2000, 2)), chance.normal(size=2000))
+    noise = frame(chance.normal(size=(5000, 30)), chance.normal(size=5000))
     assert fit(noise)[1]["k"] > 60
     assert fit(noise, k_max=20)[1]["k"] == 20
 
@@ -188,7 +188,7 @@ def test_identifier_like_columns_stay_out_unless_asked(fit):
 @pytest.mark.parametrize(
     ("table", "options", "said"),
     [
-        (frame(*blobs(40)), {"k": 41}, "--k 41 is more than the 40 training rows"),
+        (frame(*blobs(40)), {"k": 41}, "--k 41 is more than the 32 training rows"),
         (frame(*blobs(40)), {"k": 0}, "--k: input should be greater"),
         (frame(*blobs(40)), {"kk": 3}, "--kk is not an option"),
         (frame(*blobs(40)), {"target": "Y "} | {"ignore": "y"}, "cannot be both"),
@@ -197,7 +197,7 @@ def test_identifier_like_columns_stay_out_unless_asked(fit):
         (frame(*blobs(40)), {"test": frame(blobs(9)[0], ["other"] * 9)}, "shares no label"),
         (frame(*blobs(40), w=[-1.0] * 40), {"sample_weight": "w"}, "a weight of 0 or more"),
         (frame(*blobs(40, classes=1)), {}, "one class"),
-        (frame(*blobs(0)), {}, "no rows"),
+        (frame(*blobs(0)), {}, "is empty"),
         (frame([[1], [1e200], [3]], list("aba")), {}, r'row 2, column "x0": .*1e\+200'),
         (frame([[1], [np.inf], [3]], list("aba")), {}, 'row 2, column "x0": .*inf'),
         (frame([[1], [1e20], [3]], list("aba")), {"scale": "none"}, 'row 2, column "x0"'),

@@ -39,6 +39,8 @@ def main() -> None:
         app(prog_name="nearvote")
     except NearvoteError as error:
         _refuse(str(error))
+    except MemoryError:
+        _refuse("there is not enough memory for this table; docs/scaling.md says how much it takes")
     except OSError as error:
         _refuse(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
 

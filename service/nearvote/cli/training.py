@@ -29,7 +29,7 @@ def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
 
 @with_options(PredictOptions)
 def predict(table: TableFile, options: PredictOptions) -> None:
-    from nearvote.training.batch import predict_table
+    from nearvote.training.predicting import predict_table
     from nearvote.training.tables import write_csv
 
     if options.out and options.out.exists() and Path(table).exists() and options.out.samefile(table):
@@ -41,7 +41,7 @@ def predict(table: TableFile, options: PredictOptions) -> None:
 @with_options(EvaluateOptions)
 def evaluate(table: TableFile, options: EvaluateOptions, json: Json = False) -> None:
     with progress() as report:
-        from nearvote.training.batch import evaluate_table
+        from nearvote.training.evaluating import evaluate_table
 
         result = evaluate_table(table, options, report)
     show_notes([*result["notes"], *result["failures"]])

@@ -10,6 +10,9 @@ from nearvote.model.features import Schema
 BINS = 11
 """Ten for values, and a last one for missing cells."""
 
+FEWEST_ROWS = 300
+"""With fewer, chance alone gives a sizeable index."""
+
 PROFILE_ROWS = 50_000
 """A sample of this size describes a table well enough."""
 

@@ -82,9 +82,13 @@ class Feature:
             return math.nan
         if self.kind == "category":
             level = cell.strip() if isinstance(cell, str) else spell_number(cell)
-            if level not in self.codes and digest_of(level) in self._rare:
-                return len(self.levels)
-            return self.codes.get(level, self.codes.get(level.lower(), UNSEEN))
+            # pandas saves whole numbers as 3.0 in a column with gaps.
+            for spelling in (level, level.lower(), level.removesuffix(".0")):
+                if spelling in self.codes:
+                    return self.codes[spelling]
+                if self.rare and digest_of(spelling) in self._rare:
+                    return len(self.levels)
+            return UNSEEN
         try:
             if self.kind == "date":
                 return parse_date(str(cell), self.date_format)

@@ -11,12 +11,13 @@ from typing import Literal
 import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats
+from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.vote import Estimate
 
 Expansion = Literal["none", "squares", "rbf", "poly"]
+"""The polynomial kernel is cubic."""
 
-DEGREE = 3
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +45,34 @@ class Network:
         return np.square(self.support).sum(axis=0)
 
     def _outputs(self, points: Float32s) -> Floats:
-        # A stack of one-row products rounds the same alone and in a batch; one matrix product would not.
-        signal = points.astype(np.float64)[:, np.newaxis]
+        signal = points.astype(np.float64)
         if self.expansion == "squares":
-            signal = np.concatenate([signal, np.square(signal)], axis=2)
+            signal = np.concatenate([signal, np.square(signal)], axis=1)
         elif self.expansion == "poly":
-            signal = (self.gamma * (signal @ self.support) + 1) ** DEGREE
+            base = self.gamma * _product(signal, self.support) + 1
+            signal = base * base * base
         elif self.expansion == "rbf":
-            squared = np.square(signal).sum(axis=2, keepdims=True) + self._support_squares - 2 * (signal @ self.support)
-            signal = np.exp(-self.gamma * np.maximum(squared, 0))
+            squares = np.square(signal).sum(axis=1, keepdims=True) + self._support_squares
+            signal = np.exp(-self.gamma * np.maximum(squares - 2 * _product(signal, self.support), 0))
         for layer, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            signal = (np.maximum(signal, 0) if self.relu and layer else signal) @ weights + bias
-        return signal[:, 0]
+            signal = _product(np.maximum(signal, 0) if self.relu and layer else signal, weights) + bias
+        return signal
+
+
+def _product(rows: Floats, matrix: Floats) -> Floats:
+    """`rows @ matrix`, added up in one fixed order. BLAS would round differently by batch size and by threads."""
+    if rows.shape[1] != len(matrix):
+        raise ValueError(f"cannot multiply {rows.shape} by {matrix.shape}")
+    totals = np.zeros((len(rows), matrix.shape[1]))
+    _add_products(rows, matrix, totals)
+    return totals
+
+
+@kernel(reads("float64", 2), reads("float64", 2), writes("float64", 2))
+def _add_products(rows: Floats, matrix: Floats, totals: Floats) -> None:
+    for inner in range(len(matrix)):
+        for row in range(len(rows)):
+            value = rows[row, inner]
+            if value != 0:
+                for column in range(matrix.shape[1]):
+                    totals[row, column] += value * matrix[inner, column]

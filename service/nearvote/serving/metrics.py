@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from nearvote.model.arrays import Ints
-from nearvote.model.drift import Profile
+from nearvote.model.drift import FEWEST_ROWS, Profile
 from nearvote.serving.settings import ServeOptions
 from nearvote_client.errors import InvalidInputError
 
@@ -40,8 +40,6 @@ BUCKETS = {
     "request_rows": _ROWS,
     "search_rows": _ROWS,
 }
-_FEWEST_DRIFT_ROWS = 300
-"""With fewer, chance alone gives a sizeable index."""
 
 
 class Report(NamedTuple):
@@ -128,7 +126,7 @@ class Metrics:
         for model in {model for model, _ in serving}:
             behind.add_metric([model], model in stale)
         for key, (names, profile, bins) in recent.items():
-            if bins[0].sum() >= _FEWEST_DRIFT_ROWS:
+            if bins[0].sum() >= FEWEST_ROWS:
                 for feature, index in zip(names, profile.drift(bins), strict=True):
                     drift.add_metric([*key, feature], index)
         yield from (workers, behind, drift)

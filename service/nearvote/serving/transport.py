@@ -166,7 +166,7 @@ class Call:
             self._on_finished(event)
 
     def _on_finished(self, _: Any) -> None:
-        self._transport.calls.discard(self)
+        self._transport.open_like(self).discard(self)
 
 
 class Transport:
@@ -175,7 +175,8 @@ class Transport:
     ) -> None:
         """`admit` sees each call before its request is read, and either finishes it or returns True."""
         self.calls: set[Call] = set()
-        """Those admitted and not yet ended."""
+        """Those admitted and not yet ended. Health calls are kept apart, so that neither kind crowds out the other."""
+        self.health_calls: set[Call] = set()
         self._methods, self._admit = {path.encode(): method for path, method in methods.items()}, admit
         self._queue = cygrpc.CompletionQueue()
         self._server = cygrpc.Server([(name.encode(), value) for name, value in options], False)
@@ -185,6 +186,10 @@ class Transport:
     def bind(self, address: str, credentials: grpc.ServerCredentials | None = None) -> int:
         """The port, or 0 on failure."""
         return self._server.add_http2_port(address.encode(), credentials and credentials._credentials)  # type: ignore[attr-defined]
+
+    def open_like(self, call: Call) -> set[Call]:
+        """The open calls of the same kind."""
+        return self.health_calls if call.method.is_health else self.calls
 
     def start(self) -> None:
         self._server.start()
@@ -199,9 +204,8 @@ class Transport:
             if event.tag is None:
                 return
             event.tag(event)
-            if handled == _EVENTS_PER_TURN or (
-                len(self.calls) <= 1 and not any(call.method.streams for call in self.calls)
-            ):
+            is_alone = len(self.calls) <= 1 and not any(call.method.streams for call in self.calls)
+            if is_alone or handled == _EVENTS_PER_TURN:
                 return
             event = self._queue.poll(0)
 
@@ -221,7 +225,7 @@ class Transport:
         method = self._methods.get(event.call_details.method)
         call = Call(self, event, method or _UNKNOWN)
         if self._admit(call):
-            self.calls.add(call)
+            self.open_like(call).add(call)
             if call.method.streams:
                 call.watch()
             call.advance()

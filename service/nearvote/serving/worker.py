@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from nearvote.model.threads import cores
@@ -23,7 +24,7 @@ from nearvote_client.wire import MAX_RESPONSE_BYTES
 
 _REPORT_SECONDS = 0.25
 _IDLE_SECONDS = 0.1
-_SPARE_HEALTH_CALLS = 256
+_MOST_HEALTH_CALLS = 4096
 
 
 class Worker:
@@ -36,7 +37,8 @@ class Worker:
         if options.shadow:
             name, _, version = options.shadow.rpartition("=")
             name = registry.get(name).name
-            self._shadow = Shadow(open_version(name, directories[name], version, options), options.shadow_rate)
+            with suppress(*[NearvoteError] * fall_back):  # a replacement must start even if that version was pruned
+                self._shadow = Shadow(open_version(name, directories[name], version, options), options.shadow_rate)
         self._monitor = Monitor(registry, options.metrics_port is not None, self._shadow)
         self._journal = journal = Journal(options, self._monitor)
         self._dispatcher = Dispatcher(registry, options, max(1, cores() // options.workers), journal, self._monitor)
@@ -81,12 +83,10 @@ class Worker:
             thread.start()
         try:
             self._serve_while(lambda: not self._stop_asked)
-            self._health.stop(self._transport.calls)
+            self._health.stop(self._transport.health_calls)
             self._serve_for(options.drain_seconds)
             self._refusing = True
-            self._serve_for(
-                options.grace_seconds, lambda: any(not call.method.is_health for call in self._transport.calls)
-            )
+            self._serve_for(options.grace_seconds, lambda: bool(self._transport.calls))
             self._serve_for(_IDLE_SECONDS)  # for the last replies to be read before the connections drop
         finally:
             done.set()
@@ -118,9 +118,7 @@ class Worker:
                 call.identity = self._access.identify(call)
                 if self._refusing:
                     raise UnavailableError("the server is shutting down")
-            # Health checks get past a full house. Watches stay open, so they do only up to a point.
-            limit = self._options.max_calls + _SPARE_HEALTH_CALLS * is_health
-            if len(self._transport.calls) >= limit and (call.method.streams or not is_health):
+            if len(self._transport.open_like(call)) >= (_MOST_HEALTH_CALLS if is_health else self._options.max_calls):
                 raise ResourceExhaustedError("the server is overloaded with open calls; try again later")
         except NearvoteError as error:
             call.finish(*self._journal.status_of(call, error))

@@ -31,9 +31,9 @@ class Promotion(Record):
 
 
 class Pointer(Record):
-    promotions: list[Promotion] = []
+    promotions: tuple[Promotion, ...] = ()
     """Oldest first. The last is the current version."""
-    orders: dict[int, tuple[str, ...]] = {}
+    orders: dict[int, tuple[str, ...]] = Field(default_factory=dict)
     """For each number of features, the names that callers who send none have been taken to mean."""
 
     @property
@@ -122,7 +122,7 @@ def promote(directory: Path, version: str, *, accept_order: bool = False, replac
             raise InvalidInputError(f"{pointer.current} became current meanwhile, so {folder.name} was not promoted")
         order = tuple(feature.name for feature in verify(folder).features)
         orders = pointer.orders | {len(order): order} if accept_order else {len(order): order} | pointer.orders
-        promotions = [*pointer.promotions, Promotion(version=folder.name, time=now(), user=_user())]
+        promotions = (*pointer.promotions, Promotion(version=folder.name, time=now(), user=_user()))
         draft = directory / f"{_UNFINISHED}{POINTER}"
         draft.write_text(Pointer(promotions=promotions, orders=orders).model_dump_json(indent=1), encoding="utf-8")
         _sync(draft)

@@ -107,25 +107,26 @@ class Assessment:
         return figures | (self._class_figures() if self.classes else {})
 
     def intervals(self, figures: dict[str, Any]) -> dict[str, list[float]]:
-        """95% intervals: Wilson's for accuracy, else a bootstrap's, scaled from resamples of bounded size."""
-        targets, estimate = self.sample
-        size = min(len(targets), _RESAMPLE_ROWS)
-        resamples = np.random.default_rng(0).integers(len(targets), size=(_RESAMPLES, size))
-        intervals = {}
-        for score in (each for each in self._of_answers + self._of_probabilities if key_of(each) in figures):
-            value = figures[key_of(score)]
-            if score.name == "accuracy":
-                intervals["accuracy"] = wilson_interval(value, self.rows)
-                continue
-            scores = np.array([score.of(targets[rows], estimate.take(rows), self.positive) for rows in resamples])
-            half = (
-                _Z * float(np.nanstd(scores)) * np.sqrt(size / (len(targets) if score.of_probabilities else self.rows))
-            )
-            intervals[key_of(score)] = [
-                max(value - half, 0),
-                value + half if score.lower_is_better else min(value + half, 1),
-            ]
+        """At 95%."""
+        scores = (score for score in self._of_answers + self._of_probabilities if key_of(score) in figures)
+        intervals = {key_of(score): self._interval(score, figures[key_of(score)]) for score in scores}
+        if "r2" in figures and figures["rmse"]:
+            unexplained = (1 - figures["r2"]) / figures["rmse"] ** 2
+            intervals["r2"] = [1 - unexplained * rmse**2 for rmse in reversed(intervals["rmse"])]
         return intervals
+
+    def _interval(self, score: Score, value: float) -> list[float]:
+        """A bootstrap's, scaled from resamples of bounded size. Wilson's for accuracy, and where they all agree."""
+        if score.name == "accuracy":
+            return wilson_interval(value, self.rows)
+        targets, estimate = self.sample
+        size, rows = min(len(targets), _RESAMPLE_ROWS), len(targets) if score.of_probabilities else self.rows
+        resamples = np.random.default_rng(0).integers(len(targets), size=(_RESAMPLES, size))
+        scores = [score.of(targets[each], estimate.take(each), self.positive) for each in resamples]
+        half = _Z * float(np.nanstd(scores)) * (size / rows) ** 0.5
+        if score.lower_is_better:
+            return [max(value - half, 0), value + half]
+        return [max(value - half, 0), min(value + half, 1)] if half > 1e-9 else wilson_interval(value, rows)
 
     def _keep_sample(self, targets: Any, estimate: Estimate) -> None:
         lots = np.concatenate([self._sample[0], self._chance.random(len(targets))])

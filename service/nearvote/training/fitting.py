@@ -76,7 +76,8 @@ def _fit_number(feature: Feature, column: Floats, standardize: bool) -> _Fitted:
     missing = np.isnan(column)
     if missing.all():
         return _Fitted(feature, weight=0.0)
-    fill = float(np.median(column[~missing])) if feature.optional or missing.any() else 0.0
+    # A required feature is filled only in a separate test table. The mean will do for that, and needs no sorting.
+    fill = float(np.median(column[~missing]) if feature.optional or missing.any() else column.mean())
     column[missing] = fill
     if _is_constant(column) or not (std := float(column.std())):
         return _Fitted(feature, fill, float(column[0]), weight=0.0)

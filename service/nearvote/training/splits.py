@@ -45,9 +45,12 @@ class Splitter:
         if self.times is not None:
             return self._forward(1 - fraction, 1)
         unit_of, order, strata = self._deal()
+        too_large = np.bincount(unit_of) > fraction * len(unit_of)
         # Evenly spaced units of that order make the test part alike in classes and sizes.
         held = np.empty(len(order), np.bool_)
         held[order] = np.diff(np.ceil(np.arange(len(order) + 1) * fraction - 1e-9)) > 0
+        if (held & ~too_large).any():  # one much-repeated row must not become most of the test part
+            held &= ~too_large
         held &= np.bincount(strata[~held], minlength=strata.max() + 1)[strata] > 0  # each class keeps a training row
         return Split(np.flatnonzero(~held[unit_of]), np.flatnonzero(held[unit_of]))
 

@@ -136,6 +136,8 @@ def prepare(source: Source, options: TrainOptions, notes: list[str]) -> Inputs:
     test = test.with_classes(training.classes)
     # What can be refused is refused before the long work.
     parse_costs(options.costs, training.classes)
+    if options.subgroup and not len(test):
+        raise InvalidInputError("--subgroup scores the test rows, and there are none")
     for name in options.subgroup:
         test_table.require(name)
     return Inputs(table, roles, data, splitter, study, test_table, test)

@@ -18,9 +18,11 @@ from nearvote.training.study import Study
 from nearvote_client.errors import InvalidInputError
 
 DEFAULT_K_MAX = 60
+LARGEST_K = 10_000
 _WIDEST_DEFAULT = 960
 _POWERS = (0.0, 0.5, 1.0)
 _IMPORTANCE_ROWS = 20_000
+_LEAST_IMPORTANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,8 @@ def best_scores(curve: Curve, score: Score) -> Floats:
 
 def _range_of_k(study: Study, smallest_fold: int, notes: list[str]) -> range:
     k, k_max = study.options.k, study.options.k_max
+    if min(k or k_max or 0, len(study.data)) > LARGEST_K:
+        raise InvalidInputError(f"k may be {LARGEST_K:,} at most")
     if k is None:
         if k_max and k_max > smallest_fold:
             notes.append(f"k is searched up to {smallest_fold:,}, the number of training rows in the smallest fold.")
@@ -113,4 +117,4 @@ def feature_importances(data: Dataset, options: TrainOptions, threads: int | Non
     weights = row_weights(data, options)
     forest.fit(encode_all(encoder, data.rows), data.targets, sample_weight=weights if len(weights) else None)
     importances = np.add.reduceat(forest.feature_importances_, encoder.starts[:-1])
-    return importances / importances.max() if importances.max() > 0 else np.ones(len(importances))
+    return np.maximum(importances / (importances.max() or 1), _LEAST_IMPORTANCE)

@@ -33,7 +33,7 @@ def matrix_products(width: int) -> Iterator[None]:
 
     The setting is process-wide. Another thread that meets it may round differently, which the margin allows for.
     """
-    settings = faiss.cvar  # type: ignore[attr-defined]
+    settings = faiss.cvar
     with _lock:
         _thresholds.append(settings.distance_compute_blas_threshold)
         settings.distance_compute_blas_threshold = product_rows(width) * width

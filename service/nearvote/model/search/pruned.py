@@ -57,19 +57,12 @@ class PrunedSearch:
             _find_homes(metric == MANHATTAN, at, *boxes, order)
             order = order.argsort()
         found = Found.empty(count, k)
-        work = _walk(
-            *(metric, queries, at, remainders, order, points.vectors, points.next_copy),
-            *(tree.rows, tree.coordinates, tree.remainders, *boxes),
-            *(
-                bounds,
-                nodes,
-                np.empty(k + -k % LANES, np.float32),
-                np.empty(room, np.float32),
-                np.empty((2, room), np.int64),
-                *found,
-            ),
-        )
-        return found, work
+        best, rough = np.empty(k + -k % LANES, np.float32), np.empty(room, np.float32)
+        asked = (metric, queries, at, remainders, order)
+        stored = (points.vectors, points.next_copy, tree.rows, tree.coordinates, tree.remainders, *boxes)
+        scratch = (bounds, nodes, best, rough, np.empty((2, room), np.int64))
+        arguments: tuple[Any, ...] = (*asked, *stored, *scratch, *found)
+        return found, _walk(*arguments)
 
 
 @step()

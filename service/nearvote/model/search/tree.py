@@ -14,6 +14,7 @@ from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.search.exact import Points
 from nearvote.model.search.lanes import LANES
+from nearvote.model.threads import one_blas_thread
 
 STAGE = 16
 """Axes between two checks of whether any row of a leaf is still in reach."""
@@ -67,15 +68,17 @@ def _widest_features(sample: Floats) -> Floats:
 
 
 def principal_axes(centered: Floats) -> Floats:
-    width = centered.shape[1]
-    if width <= 2 * _MOST_AXES:
-        basis = np.eye(width)
-    else:  # a randomised range finder; any orthonormal axes are correct, better ones only prune more
-        basis = np.random.default_rng(0).normal(size=(width, _MOST_AXES + 32))
-        for _ in range(3):
-            basis = np.linalg.qr(centered.T @ (centered @ basis)).Q
-    within = centered @ basis
-    return basis @ np.linalg.eigh(within.T @ within).eigenvectors[:, ::-1][:, :_MOST_AXES]
+    """Features x axes, widest first."""
+    with one_blas_thread():
+        width = centered.shape[1]
+        if width <= 2 * _MOST_AXES:
+            basis = np.eye(width)
+        else:  # a randomised range finder; any orthonormal axes are correct, better ones only prune more
+            basis = np.random.default_rng(0).normal(size=(width, _MOST_AXES + 32))
+            for _ in range(3):
+                basis = np.linalg.qr(centered.T @ (centered @ basis)).Q
+        within = centered @ basis
+        return basis @ np.linalg.eigh(within.T @ within).eigenvectors[:, ::-1][:, :_MOST_AXES]
 
 
 def _sort_into_leaves(head: Float32s, order: Ints) -> None:

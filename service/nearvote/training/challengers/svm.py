@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from nearvote.model.arrays import Floats
-from nearvote.model.network import DEGREE, Network
+from nearvote.model.network import Network
 from nearvote.training.challengers.examples import Examples, Layer, dense
 from nearvote.training.splits import Splitter
 
@@ -25,7 +25,7 @@ def machine_for(examples: Examples, settings: dict[str, Any], seed: int) -> Any:
     variance = float(dense(examples.x[:: -(-len(examples.y) // 2000)]).var(axis=0).sum()) or 1.0
     shared = settings | {
         "gamma": settings["gamma"] / variance,
-        "degree": DEGREE,
+        "degree": 3,
         "coef0": 1,
         "max_iter": max(50_000, 20 * len(examples.y)),
     }
