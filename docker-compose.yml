@@ -1,0 +1,91 @@
+# docker compose up                                trains on abalone, then serves on 127.0.0.1:50051
+# TABLE=churn.csv TARGET=churn docker compose up   the same for your table; OPTIONS="--id customer" adds options
+name: nearvote
+
+x-hardened: &hardened
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-nearvote: &nearvote
+  <<: *hardened
+  build: .
+  tmpfs: [/tmp]
+
+x-server: &server
+  <<: *nearvote
+  command: serve /models/default
+  environment: &server-environment
+    # Ports are published on the host's loopback only. deploy/compose.tls.yml asks for a token instead.
+    NEARVOTE_ALLOW_ANONYMOUS: "true"
+    NEARVOTE_WORKERS: ${WORKERS:-1}
+    NEARVOTE_METRICS_HOST: 0.0.0.0
+    NEARVOTE_METRICS_PORT: "9464"
+  volumes:
+    - models:/models:ro
+    # numba reads its compiled kernels only from a directory that it can also write to.
+    - /var/cache/nearvote
+  depends_on:
+    trainer: {condition: service_completed_successfully}
+  restart: unless-stopped
+  # Longer than the drain and the 20 s that open calls are given.
+  stop_grace_period: 30s
+
+x-replica: &replica
+  <<: *server
+  profiles: [replicas]
+  environment:
+    <<: *server-environment
+    # The balancer takes up to 3 s to notice that a replica is stopping.
+    NEARVOTE_DRAIN_SECONDS: "5"
+
+services:
+  trainer:
+    <<: *nearvote
+    command: train /data/table --target "${TARGET:-sex}" --out /models/default ${OPTIONS:-}
+    volumes:
+      - models:/models
+      - /var/cache/nearvote
+      - type: bind
+        source: ${TABLE:-./service/nearvote/data/abalone.csv}
+        target: /data/table
+        read_only: true
+        bind: {create_host_path: false}
+    healthcheck: {disable: true}
+
+  server:
+    <<: *server
+    ports: ["127.0.0.1:50051:50051"]
+
+  replica-1: *replica
+  replica-2: *replica
+
+  balancer:
+    <<: *hardened
+    profiles: [replicas]
+    image: haproxy:3.0-alpine
+    environment:
+      LISTEN: ":50050"
+      REPLICA_1: replica-1:50051
+      REPLICA_2: replica-2:50051
+    volumes: ["./deploy/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro"]
+    ports: ["127.0.0.1:50050:50050"]
+    depends_on:
+      replica-1: {condition: service_healthy}
+      replica-2: {condition: service_healthy}
+    restart: unless-stopped
+
+  prometheus:
+    <<: *hardened
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - metrics:/prometheus
+    ports: ["127.0.0.1:9090:9090"]
+    restart: unless-stopped
+
+volumes:
+  models:
+  metrics:

@@ -1,0 +1,95 @@
+"""The real Prometheus, with the shipped rules, scrapes a real server."""
+
+import json
+import re
+import shutil
+import urllib.parse
+import urllib.request
+from contextlib import closing
+
+import numpy as np
+import pytest
+import yaml
+
+from nearvote.serving.metrics import Metrics
+from nearvote.serving.settings import ServeOptions
+from nearvote_client import Client
+from samples import ABALONE_ROWS
+from servers import ServerProcess, eventually, free_port
+
+HEIGHT = 2
+
+
+class Prometheus:
+    def __init__(self, address):
+        self.address = address
+
+    def get(self, path, **parameters):
+        try:
+            url = f"http://{self.address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
+            with urllib.request.urlopen(url) as page:
+                return json.load(page)["data"]
+        except OSError:  # still starting
+            return {}
+
+    def query(self, expression):
+        return [each["metric"] for each in self.get("query", query=expression).get("result", [])]
+
+    def rules(self):
+        return [rule for group in self.get("rules")["groups"] for rule in group["rules"]]
+
+    def alerts(self, name):
+        """The labels of those that are pending or firing."""
+        return self.query(f'ALERTS{{alertname=~"{name}"}}')
+
+
+@pytest.fixture
+def server(abalone):
+    with ServerProcess(abalone, "--metrics-port", 0) as server:
+        yield server
+
+
+@pytest.fixture
+def prometheus(root, start, server, tmp_path):
+    """As shipped, but for the target's address and the pace."""
+    config = yaml.safe_load((root / "deploy/prometheus.yml").read_text())
+    config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "200ms"}
+    [job] = config["scrape_configs"]
+    job["static_configs"] = [{"targets": [f"127.0.0.1:{server.metrics_port}"]}]
+    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+    shutil.copy(root / "deploy/alerts.yml", tmp_path)
+    address = f"127.0.0.1:{free_port()}"
+    start(
+        "prometheus",
+        f"--config.file={tmp_path}/prometheus.yml",
+        f"--storage.tsdb.path={tmp_path}/data",
+        f"--web.listen-address={address}",
+    )
+    return Prometheus(address)
+
+
+def test_a_shifted_feature_and_a_stopped_server_raise_their_alerts(prometheus, server):
+    rows = np.random.default_rng(0).permutation(ABALONE_ROWS)[:2000]
+    with Client(server.address) as client:
+        client.predict(rows)
+        eventually(lambda: prometheus.query("nearvote_feature_drift"))
+        before = prometheus.rules()
+        eventually(lambda: all(a != b for a, b in zip(before, prometheus.rules(), strict=True)))  # evaluated since
+        assert {rule["health"] for rule in prometheus.rules()} == {"ok"}
+        assert prometheus.alerts("NearvoteFeatureDrift") == []
+
+        rows[:, HEIGHT] += ABALONE_ROWS[:, HEIGHT].std()
+        client.predict(rows)
+        drifted = eventually(lambda: prometheus.alerts("NearvoteFeatureDrift"))
+        assert [labels["feature"] for labels in drifted] == ["height"]
+
+    assert prometheus.alerts("NearvoteDown") == []
+    server.process.terminate()
+    eventually(lambda: prometheus.alerts("NearvoteDown"))
+
+
+def test_the_rules_name_only_metrics_that_exist(root):
+    with closing(Metrics(ServeOptions())) as metrics:
+        exported = {family.name for family in metrics.collect()}
+    used = re.findall(r"nearvote_\w+", (root / "deploy/alerts.yml").read_text())
+    assert {re.sub("_(total|bucket)$", "", name) for name in used} <= exported
