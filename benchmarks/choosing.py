@@ -12,10 +12,10 @@ from sklearn.preprocessing import StandardScaler
 
 from measure import fastest, heading, row, trained
 from nearvote.options import TrainOptions
+from nearvote.training.inputs import prepare
 from nearvote.training.knn import CrossValidation
 from nearvote.training.runner import LocalRunner, Runner, silently
 from nearvote.training.study import Study
-from nearvote.training.trainer import prepare
 from nearvote.training.tuning import Choice, choose
 from tables import abalone, letter
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from measure import heading, row, trained
 from nearvote.options import TrainOptions
 from nearvote.training.dataset import Dataset
-from nearvote.training.trainer import prepare
+from nearvote.training.inputs import prepare
 from tables import PUBLIC, public
 
 TUNED = {

@@ -145,9 +145,7 @@ def main() -> None:
         )
         for name, server in servers.items():
             row(name, *(value or "" for value in best[name]), server.memory_mb(), server.start_seconds)
-        print(
-            f"\nOf nearvote's memory, {servers['nearvote'].memory_mb('RssAnon'):.0f} MB is its own and not mapped files."
-        )
+        print(f"\nOf nearvote's memory, {servers['nearvote'].memory_mb('RssAnon'):.0f} MB is not mapped files.")
 
     peers = np.array([best[name] for name, entry in entries.items() if entry.is_peer])
     heading("Against the best peer in each column", "Server", "latency", "single-row rate", "batch rate", "streaming")

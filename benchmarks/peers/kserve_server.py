@@ -1,4 +1,4 @@
-"""KServe's gRPC servicer, without logs, on loopback, which its own launcher cannot do: `kserve_server.py MODEL PORT`."""
+"""KServe's gRPC servicer, without logs, and on loopback unlike its own launcher: `kserve_server.py MODEL PORT`."""
 
 import asyncio
 import logging

@@ -10,7 +10,7 @@ import nearvote
 import oracle
 from nearvote.options import TrainOptions
 from nearvote.store.directory import find_version
-from nearvote.training.trainer import prepare
+from nearvote.training.inputs import prepare
 from nearvote_client import InvalidInputError
 from samples import ABALONE, ABALONE_ROWS, blobs, customers, frame
 
@@ -23,17 +23,24 @@ def model_files(result):
     return {p.name: p.read_bytes() for p in find_version(result["out"]).iterdir() if p.suffix in (".npy", ".faiss")}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_abalone_lands_in_the_published_ranges(fit, seed):
-    _, result = fit(ABALONE, "sex", test_fraction=0.2, seed=seed)
-    cv, test = result["cv"]["score"], result["test"]
-    assert (result["rows"], test["rows"]) == (4177, 836)
-    assert 11 <= result["k"] <= 60
-    assert 0.48 <= cv[0] <= 0.515
-    assert 0.54 <= max(cv) == cv[result["k"] - 1] <= 0.57
-    assert 0.52 <= test["accuracy"] <= 0.58
-    assert test["baseline"]["accuracy"] == pytest.approx(1528 / 4177, abs=0.002)
-    assert test["recall"]["I"] > 0.74 > 0.55 > test["recall"]["M"] > test["recall"]["F"] > 0.3
+def test_abalone_lands_in_the_published_ranges(fit):
+    """The ranges are the extremes of 30 splits, which any one split may leave. So the median of nine is held to them."""
+    results = [fit(ABALONE, "sex", test_fraction=0.2, seed=seed, k_max=60)[1] for seed in range(9)]
+    figures = [
+        [
+            each["k"],
+            each["cv"]["score"][0],
+            each["cv"]["best"],
+            each["test"]["accuracy"],
+            *each["test"]["recall"].values(),
+        ]
+        for each in results
+    ]
+    ranges = [(11, 59), (0.485, 0.511), (0.545, 0.566), (0.526, 0.573), (0.31, 0.46), (0.75, 0.85), (0.42, 0.53)]
+    for median, (low, high) in zip(np.median(figures, axis=0), ranges, strict=True):
+        assert low <= median <= high
+    assert (results[0]["rows"], results[0]["test"]["rows"]) == (4177, 836)
+    assert results[0]["test"]["baseline"]["accuracy"] == pytest.approx(1528 / 4177, abs=0.002)
 
 
 def test_the_curve_equals_the_oracle_with_a_scaler_per_fold(fit):

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 from nearvote.cli.summaries import show_results
-from nearvote.cli.terminal import progress, say, show_table
+from nearvote.cli.terminal import progress, say, section, show_table
 from nearvote.options import TrainOptions
 from nearvote.serving.settings import ServeOptions
 from nearvote_client.client import Client
@@ -36,12 +36,10 @@ def demo() -> None:
         finally:
             worker.stop()
             server.join()
-    say()
-    say(f"Predictions over gRPC from {address}")
+    section(f"Predictions over gRPC from {address}")
     shares = [[f"{share:.0%}" for share in row] for row in answer.probabilities]
     body = (
         [r["length"], r["rings"], r["sex"], label, *p] for r, label, p in zip(rows, answer.labels, shares, strict=True)
     )
-    show_table([["length", "rings", "actual", "prediction", *answer.classes], *body], left=0)
-    say()
-    say("Now with your own table: nearvote train TABLE --target COLUMN --out models/mine")
+    show_table(["length", "rings", "actual", "prediction", *answer.classes], body, left=0)
+    section("Now with your own table: nearvote train TABLE --target COLUMN --out models/mine")

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from itertools import starmap
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -18,6 +19,7 @@ Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The model direct
 TableFile = Annotated[str, typer.Argument(metavar="TABLE", help="A file, or - for standard input.", show_default=False)]
 Version = Annotated[str | None, typer.Option(help="A version such as v3, instead of the current one.")]
 
+_METAVARS: dict[Any, str | None] = {bool: None, int: "N", float: "X", Path: "PATH"}
 _LAST_GROUPS = ("Reading the file", "Scale")
 
 
@@ -31,16 +33,10 @@ def with_options(kind: type[BaseModel]) -> Callable[[Callable[..., None]], Calla
             given = {name: value for name in kind.model_fields if (value := values.pop(name)) not in (None, [])}
             command(options=validated(kind, given), **values)
 
-        flags = sorted(
-            (_flag(name, field) for name, field in kind.model_fields.items()), key=lambda pair: pair[0] in _LAST_GROUPS
-        )
-        own = [
-            p.replace(kind=p.KEYWORD_ONLY)
-            for p in inspect.signature(command).parameters.values()
-            if p.name != "options"
-        ]
-        late = [parameter for parameter in own if parameter.annotation is Json]
-        parameters = [*(p for p in own if p not in late), *(flag for _, flag in flags), *late]
+        fields = sorted(kind.model_fields.items(), key=lambda pair: _group(pair[1]) in _LAST_GROUPS)
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *starmap(_flag, fields))]
+        parameters.sort(key=lambda parameter: parameter.annotation is Json)
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
@@ -48,25 +44,21 @@ def with_options(kind: type[BaseModel]) -> Callable[[Callable[..., None]], Calla
     return decorate
 
 
-def _flag(name: str, field: FieldInfo) -> tuple[str, inspect.Parameter]:
-    group: str = field.json_schema_extra["group"]  # type: ignore[index, assignment]
-    kind, flag = _plain_type(field.annotation), "--" + name.replace("_", "-")
-    metavar = (
-        "|".join(get_args(kind))
-        if get_origin(kind) is Literal
-        else {int: "N", float: "X", Path: "PATH"}.get(kind, "TEXT")
-    )
+def _group(field: FieldInfo) -> str:
+    return field.json_schema_extra["group"]  # type: ignore[index, return-value]
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    kind, flag, text = _plain_type(field.annotation), "--" + name.replace("_", "-"), field.description
+    metavar = "|".join(get_args(kind)) if get_origin(kind) is Literal else _METAVARS.get(kind, "TEXT")
     if kind is bool and field.default is not False:
         flag = f"{flag}/--no-{flag[2:]}"
-    has_default = kind is not bool and not field.is_required() and field.default not in (None, [])
-    text = f"{field.description} Default: {field.default}." if has_default else field.description
-    option = typer.Option(
-        flag, help=text, metavar=None if kind is bool else metavar, rich_help_panel=group, show_default=False
-    )
+    if kind is not bool and not field.is_required() and field.default not in (None, [], ""):
+        text = f"{text} Default: {field.default}."
+    option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=_group(field), show_default=False)
     parsed = kind if kind in (bool, list[str]) else str  # pydantic converts the rest, and words the errors
-    return group, inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[parsed | None, option]
-    )
+    annotation = Annotated[parsed | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def _plain_type(annotation: Any) -> Any:

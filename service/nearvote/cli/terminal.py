@@ -35,6 +35,11 @@ def say(text: str = "") -> None:
     print(printable(text))
 
 
+def section(title: str) -> None:
+    say()
+    say(title)
+
+
 def show_json(value: Any) -> None:
     print(json.dumps(value))
 
@@ -44,9 +49,9 @@ def show_notes(notes: Iterable[str]) -> None:
         print(f"Note: {printable(note)}", file=sys.stderr)
 
 
-def show_table(rows: Sequence[Sequence[object]], left: int = 1) -> None:
-    """The first row is the heading. The first `left` columns are aligned left, and the others right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
+def show_table(heading: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """The heading may be empty. The first `left` columns are aligned left, and the others right."""
+    cells = [[printable(cell) for cell in row] for row in (heading, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         aligned = (

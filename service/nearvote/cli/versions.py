@@ -27,29 +27,19 @@ def inspect(directory: Directory, version: Version = None, json: Json = False) -
         "score": _score(about),
         "report": about["report"],
     }
-    show_table(list(lines.items()), left=2)
+    show_table([], lines.items(), left=2)
     say()
     features = ([name, kind, "optional" * (name in about["optional"])] for name, kind in about["kinds"].items())
-    show_table([["feature", "kind", ""], *features], left=3)
+    show_table(["feature", "kind", ""], features, left=3)
 
 
 def versions(directory: Directory, json: Json = False) -> None:
     listing = describe_versions(directory)
     if json:
         return show_json(listing)
-    rows = [
-        [
-            "*" * each["current"],
-            each["version"],
-            each.get("created", ""),
-            each.get("algorithm", ""),
-            each.get("damage") or _score(each),
-        ]
-        for each in listing["versions"]
-    ]
-    show_table([["", "version", "created", "model", "score"], *rows], left=5)
+    show_table(["", "version", "created", "model", "score"], map(_line, listing["versions"]), left=5)
     say()
-    show_table([["promoted", "time", "user"], *(list(each.values()) for each in listing["promotions"])], left=3)
+    show_table(["promoted", "time", "user"], (list(each.values()) for each in listing["promotions"]), left=3)
 
 
 def promote(
@@ -72,9 +62,16 @@ def prune(
     say(f"Deleted {', '.join(deleted)}" if deleted else "Nothing to delete")
 
 
+def _line(about: dict[str, Any]) -> list[str]:
+    name = ["*" if about["current"] else "", about["version"]]
+    if "damage" in about:
+        return [*name, "", "", about["damage"]]
+    return [*name, about["created"], about["algorithm"], _score(about)]
+
+
 def _score(about: dict[str, Any]) -> str:
     name = about["cv"]["name"]
-    tested = about["test"].get(name.replace("-", "_"))
     text = f"{name} {score_text(name, about['cv']['best'])} cross-validated"
-    text += f", {score_text(name, tested)} on hold-out" * (tested is not None)
-    return text + f" (inherited from {about['scores_inherited_from']})" * bool(about["scores_inherited_from"])
+    if tested := score_text(name, about["test"].get(name.replace("-", "_"))):
+        text += f", {tested} on hold-out"
+    return f"{text} (inherited from {about['parent']})" if about["parent"] else text

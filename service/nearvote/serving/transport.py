@@ -7,6 +7,7 @@ can be merged without a timer. This is the only file that touches `grpc._cython`
 Everything here belongs to the loop's thread, except `Call.on_loop` and reading `Call.is_wanted`.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -21,6 +22,8 @@ _READ_AHEAD = 64
 _READ_AHEAD_BYTES = 2**20
 _MOST_DETAIL = 600
 """Characters of an error. A longer one would overflow the client's metadata limit and lose its status."""
+
+_STARTING = threading.Lock()
 
 Metadata = tuple[tuple[str, str], ...]
 
@@ -90,13 +93,13 @@ class Call:
 
     def on_loop(self, action: Callable[[], None]) -> None:
         """From any thread, run `action` on the loop's. An empty batch completes at once, and so wakes it."""
-        self._call.start_server_batch((), lambda _: action())
+        self._start((), lambda _: action())
 
     def watch(self) -> None:
         """Notice if the caller goes away. That costs an event, so short calls do without."""
         if not self._watched and not self.finished:
             self._watched = True
-            self._call.start_server_batch((cygrpc.ReceiveCloseOnServerOperation(0),), self._on_close)
+            self._start((cygrpc.ReceiveCloseOnServerOperation(0),), self._on_close)
 
     def push(self, response: bytes) -> None:
         """Send a message that answers no request."""
@@ -120,7 +123,7 @@ class Call:
             return
         if not self._half_closed and len(waiting) < _READ_AHEAD and self.buffered < _READ_AHEAD_BYTES:
             self._receiving = True
-            self._call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), self._on_message)
+            self._start((cygrpc.ReceiveMessageOperation(0),), self._on_message)
         elif self._half_closed and not waiting and not self._sending:
             if self.method.streams:
                 self.finish(grpc.StatusCode.OK, "")
@@ -137,13 +140,17 @@ class Call:
             operations.append(cygrpc.ReceiveCloseOnServerOperation(0))
         self.finished = True
         self._exchanges.clear()
-        self._call.start_server_batch(operations, self._on_finished)
+        self._start(operations, self._on_finished)
+
+    def _start(self, operations: Sequence[Any], then: Callable[[Any], None]) -> None:
+        with _STARTING:  # gRPC requires that of threads which share a call, as they do in `on_loop`
+            self._call.start_server_batch(operations, then)
 
     def _send(self, response: bytes, more: bool) -> None:
         operations = [] if self._headers_sent else [cygrpc.SendInitialMetadataOperation(None, 0)]
         operations.append(cygrpc.SendMessageOperation(response, cygrpc.WriteFlag.buffer_hint if more else 0))
         self._sending = self._headers_sent = True
-        self._call.start_server_batch(operations, self._on_sent)
+        self._start(operations, self._on_sent)
 
     def _on_sent(self, _: Any) -> None:
         self._sending = False

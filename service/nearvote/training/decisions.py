@@ -26,8 +26,7 @@ def fit_decision(study: Study, nearest: Floats, estimates: Sequence[Estimate]) -
     """`estimates` are each fold's for its held-out rows. Only calibration needs them."""
     options, calibration = study.options, _NOTHING
     if options.calibrate:
-        targets = study.data.targets[np.concatenate([fold.test for fold in study.folds])]
-        scores = Estimate.joined(estimates).probabilities
+        targets, scores = study.held_out_targets, Estimate.joined(estimates).probabilities
         calibration = np.array([_calibrate(scores[:, code], targets == code) for code in range(scores.shape[1])])
     reference = np.quantile(nearest, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     costs = parse_costs(options.costs, study.data.classes)

@@ -3,7 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -101,6 +101,7 @@ def runner_for(scheduler: str | None) -> Iterator[Runner]:
         return
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError:
         raise InvalidInputError(
             '--scheduler needs Dask; in a checkout of nearvote, run: pip install ".[cluster]"'
@@ -117,6 +118,8 @@ def runner_for(scheduler: str | None) -> Iterator[Runner]:
             raise UnavailableError(f"the Dask scheduler at {scheduler} has no workers") from None
         try:
             yield DaskRunner(client)
+        except (CancelledError, CommClosedError):
+            raise UnavailableError(f"the connection to the Dask scheduler at {scheduler} was lost") from None
         except KilledWorker:
             raise UnavailableError(
                 f"workers at {scheduler} keep dying on one task; they may be short of memory"

@@ -44,7 +44,7 @@ class Splitter:
             return Split(np.arange(len(self.units)), np.empty(0, np.int64))
         if self.times is not None:
             return self._forward(1 - fraction, 1)
-        unit_of, order, strata = self._deal()
+        unit_of, order, strata = self._deal(stream=0)
         too_large = np.bincount(unit_of) > fraction * len(unit_of)
         # Evenly spaced units of that order make the test part alike in classes and sizes.
         held = np.empty(len(order), np.bool_)
@@ -59,16 +59,16 @@ class Splitter:
         if self.times is not None:
             splits = [self._forward((fold + 1) / (count + 1), (fold + 2) / (count + 1)) for fold in range(count)]
         else:
-            unit_of, order, _ = self._deal()
+            unit_of, order, _ = self._deal(stream=1)
             fold_of = (np.argsort(order) % count)[unit_of]
             splits = [Split(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(count)]
         return [split for split in splits if len(split.train) and len(split.test)]
 
-    def _deal(self) -> tuple[Ints, Ints, NDArray[Any]]:
+    def _deal(self, stream: int) -> tuple[Ints, Ints, NDArray[Any]]:
         """Each row's unit; the units by class, then by size, then at random; and each unit's class."""
         _, first, unit_of, sizes = np.unique(self.units, return_index=True, return_inverse=True, return_counts=True)
         # Drawn per row, so that the split depends on which rows go together and not on how units are numbered.
-        chance = np.random.default_rng(self.seed).permutation(len(self.units))[first]
+        chance = np.random.default_rng([stream, self.seed]).permutation(len(self.units))[first]
         strata = self.strata[first].astype(np.int64)
         return unit_of, np.argsort((strata * 64 + np.frexp(sizes)[1]) * len(self.units) + chance), strata
 
@@ -80,6 +80,11 @@ class Splitter:
         tested = (self.times >= begin) & (self.times < end)
         earlier = (self.times < begin) & ~np.isin(self.units, self.units[tested])
         return Split(np.flatnonzero(earlier), np.flatnonzero(tested))
+
+
+def sample_of(rows: Ints, most: int) -> Ints:
+    """At most that many, in order, and the same ones every time."""
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def splitter_for(table: Table, data: Dataset, options: TrainOptions, notes: list[str]) -> Splitter:

@@ -1,6 +1,7 @@
 """What every candidate model is fitted to and judged by."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,11 @@ class Study:
                 raise InvalidInputError(f"--score {score.name} needs a fold with two classes, and there is none")
         # A test frame must not travel to wherever the study goes.
         return cls(data, splitter, folds, options.model_copy(update={"test": None}), score, positive)
+
+    @property
+    def held_out_targets(self) -> Any:
+        """Fold after fold."""
+        return self.data.targets[np.concatenate([fold.test for fold in self.folds])]
 
     @property
     def metric(self) -> Metric:

@@ -14,6 +14,7 @@ from nearvote.training.dataset import Dataset
 from nearvote.training.fitting import encode_all, fit_encoder, row_weights
 from nearvote.training.knn import CrossValidation, Curve, Knn, Space, fit_knn
 from nearvote.training.scores import Score, standard_error
+from nearvote.training.splits import sample_of
 from nearvote.training.study import Study
 from nearvote_client.errors import InvalidInputError
 
@@ -106,10 +107,7 @@ def feature_importances(data: Dataset, options: TrainOptions, threads: int | Non
     """How much extremely randomised trees rely on each feature, where the most useful one has 1."""
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
-    if len(data) > _IMPORTANCE_ROWS:
-        data = data.take(
-            np.sort(np.random.default_rng(options.seed).choice(len(data), _IMPORTANCE_ROWS, replace=False))
-        )
+    data = data.take(sample_of(np.arange(len(data)), _IMPORTANCE_ROWS))
     encoder = fit_encoder(data, options, "euclidean")
     forest = (ExtraTreesClassifier if data.classes else ExtraTreesRegressor)(
         n_estimators=48, max_features="sqrt", min_samples_leaf=3, n_jobs=threads or cores(), random_state=options.seed

@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Float32s
+from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.encoder import Encoder
 from nearvote.model.features import quoted
 from nearvote.model.model import Model, Origins
@@ -24,71 +24,89 @@ from nearvote.store.version import read_version
 from nearvote.training.dataset import dataset_from, ids_of, naming_lines
 from nearvote.training.decisions import check_new_classes
 from nearvote.training.publishing import library_versions, publish
-from nearvote.training.tables import read_table
+from nearvote.training.tables import Source, read_table
 from nearvote_client.errors import InvalidInputError
 
 
+class _Rows(NamedTuple):
+    """All that a k-NN holds of its training rows. A model without weights or identifiers has none here."""
+
+    vectors: Float32s
+    targets: Any
+    weights: Floats
+    numbers: Ints
+    ids: Any
+
+    def take(self, kept: Bools) -> "_Rows":
+        return _Rows._make(field[kept] if len(field) else field for field in self)
+
+    def joined(self, later: "_Rows") -> "_Rows":
+        return _Rows._make(np.concatenate([getattr(self, name), getattr(later, name)]) for name in self._fields)
+
+
 def update(directory: Path, options: UpdateOptions) -> dict[str, Any]:
-    add, remove = options.add, options.remove
     manifest, model, profile = read_version(directory)
-    provenance, vote = manifest.provenance, model.predictor
+    provenance, vote, notes = manifest.provenance, model.predictor, list[str]()
     if not isinstance(vote, Vote):
         raise InvalidInputError(f"a {manifest.algorithm} model cannot add or forget single rows; train again instead")
-    if add is None and not remove:
+    if options.add is None and not options.remove:
         raise InvalidInputError("nothing to do: give --add, --remove or both")
 
     ids = model.origins.ids(np.arange(manifest.rows))
-    kept = _kept(ids or list(map(str, model.origins.rows.tolist())), remove, provenance.id_column, options.missing_ok)
-    ids = [name for name, keep in zip(ids, kept, strict=False) if keep]
-    weights = vote.row_weights if len(vote.row_weights) else np.ones(manifest.rows)
-    parts = [(model.search.points.vectors[kept], vote.targets[kept], weights[kept], model.origins.rows[kept])]
-    classes, next_row = model.classes, provenance.next_row
-    if add is not None:
-        schema = model.encoder.schema
-        table = read_table(add, options, expect=schema.columns)
-        data = dataset_from(table, schema, provenance.target, manifest.task, provenance.options.get("sample_weight"))
-        if not len(data):
-            raise InvalidInputError(f"{table.name} has no row with a target")
-        data = data.with_classes(classes)
-        check_new_classes(model.decision, classes, data.classes)
-        with naming_lines(table, data.numbers):
-            vectors = model.encoder.encode(data.rows).points
-        parts.append(
-            (vectors, data.targets, data.weights if len(data.weights) else np.ones(len(data)), next_row + data.numbers)
-        )
-        if provenance.id_column:
-            ids += np.array(ids_of(table, schema, provenance.id_column), object)[data.numbers].tolist()
-        classes, next_row = data.classes, next_row + len(table)
+    rows = _Rows(model.search.points.vectors, vote.targets, vote.row_weights, model.origins.rows, np.array(ids, object))
+    kept = _kept(ids or list(map(str, rows.numbers.tolist())), options.remove, provenance.id_column, options.missing_ok)
+    rows, classes = rows.take(kept), model.classes
+    if options.add is not None:
+        added, classes = _read_rows(options.add, options, manifest, model, notes)
+        rows = rows.joined(added)
+    if len(rows.numbers) < vote.k:
+        raise InvalidInputError(f"{len(rows.numbers):,} rows would be left, and the model needs k = {vote.k}")
 
-    vectors, targets, weights, rows = map(np.concatenate, zip(*parts, strict=True))
-    if len(rows) < vote.k:
-        raise InvalidInputError(f"{len(rows):,} rows would be left, and the model needs k = {vote.k}")
     model = replace(
         model,
         classes=classes,
-        encoder=_without_unused_levels(model.encoder, vectors),
-        search=_search_like(model, Points.of(vectors, manifest.metric)),
-        predictor=replace(
-            vote,
-            class_count=len(classes),
-            targets=targets,
-            row_weights=weights if len(vote.row_weights) else vote.row_weights,
-        ),
-        origins=Origins.of(rows, ids),
+        encoder=_without_unused_levels(model.encoder, rows.vectors),
+        search=_search_like(model, Points.of(rows.vectors, manifest.metric)),
+        predictor=replace(vote, class_count=len(classes), targets=rows.targets, row_weights=rows.weights),
+        origins=Origins.of(rows.numbers, rows.ids),
     )
-    changes = {"removed": int((~kept).sum()), "added": len(rows) - int(kept.sum())}
-    figures = _inherited(directory, manifest, model) | changes
+    figures = _inherited(directory, manifest, model, notes)
+    figures |= {"removed": int((~kept).sum()), "added": len(rows.numbers) - int(kept.sum())}
     prior = provenance.scores["prior"] + [0.0] * (len(classes) - len(manifest.classes))
-    provenance = provenance.model_copy(
-        update={
-            "created": now(),
-            "parent": manifest.version,
-            "next_row": next_row,
-            "scores": provenance.scores | {"test": figures["test"], "prior": prior},
-            "libraries": library_versions(),
-        }
-    )
-    return publish(directory, model, profile, provenance, figures, options.promote)
+    changes = {
+        "created": now(),
+        "parent": manifest.version,
+        "next_row": max(provenance.next_row, int(rows.numbers.max()) + 1),
+        "scores": provenance.scores | {"test": figures["test"], "prior": prior},
+        "libraries": library_versions(),
+    }
+    return publish(directory, model, profile, provenance.model_copy(update=changes), figures, options.promote)
+
+
+def _read_rows(
+    source: Source, options: UpdateOptions, manifest: Manifest, model: Model, notes: list[str]
+) -> tuple[_Rows, tuple[str, ...]]:
+    """The rows to add, and the classes with any new ones last."""
+    schema, provenance = model.encoder.schema, manifest.provenance
+    table = read_table(source, options, expect=schema.columns)
+    data = dataset_from(table, schema, provenance.target, manifest.task, provenance.options.get("sample_weight"))
+    if not len(data):
+        raise InvalidInputError(f"{table.name} has no row with a target")
+    data = data.with_classes(model.classes)
+    check_new_classes(model.decision, model.classes, data.classes)
+    with naming_lines(table, data.numbers):
+        vectors, _, unseen = model.encoder.encode(data.rows)
+    if len(data) < len(table):
+        notes.append(f"{len(table) - len(data):,} rows have no target or a weight of 0, and are left out.")
+    if new := data.classes[len(model.classes) :]:
+        notes.append(f"New classes: {', '.join(map(quoted, new[:10]))}.")
+    if unseen:
+        notes.append(
+            f"{len(unseen):,} rows have a level that training never saw. It gets a column only by training again."
+        )
+    ids = np.array(ids_of(table, schema, provenance.id_column) if provenance.id_column else [], object)
+    ids = ids[data.numbers] if len(ids) else ids
+    return _Rows(vectors, data.targets, data.weights, provenance.next_row + data.numbers, ids), data.classes
 
 
 def _kept(names: list[str], remove: Sequence[str], id_column: str | None, missing_ok: bool) -> Bools:
@@ -114,10 +132,9 @@ def _without_unused_levels(encoder: Encoder, vectors: Float32s) -> Encoder:
     """Forget the spelling of each level and word that only erased rows had. Its column stays, always zero."""
     used, features = np.count_nonzero(vectors, axis=0).tolist(), []
     for feature, start, weight in zip(encoder.schema.features, encoder.starts, encoder.weight, strict=False):
-        levels = tuple(
-            level if used[start + n] or not weight or not level else None for n, level in enumerate(feature.levels)
-        )
-        features.append(replace(feature, levels=levels))
+        # A constant feature's column is zero anyway, and "" stands for missing.
+        unused = {level for n, level in enumerate(feature.levels) if level and weight and not used[start + n]}
+        features.append(replace(feature, levels=tuple(None if level in unused else level for level in feature.levels)))
     return replace(encoder, schema=replace(encoder.schema, features=tuple(features)))
 
 
@@ -130,7 +147,7 @@ def _search_like(model: Model, points: Points) -> Search:
     return search
 
 
-def _inherited(directory: Path, parent: Manifest, model: Model) -> dict[str, Any]:
+def _inherited(directory: Path, parent: Manifest, model: Model, notes: list[str]) -> dict[str, Any]:
     """The parent's figures, without the plots and subgroups, which show single rows."""
     figures = json.loads((find_version(directory, parent.version) / REPORT_JSON).read_text(encoding="utf-8"))
     origin = figures.get("scores_inherited_from", parent.version)
@@ -142,7 +159,5 @@ def _inherited(directory: Path, parent: Manifest, model: Model) -> dict[str, Any
         "search": model.search.name,
         "plots": {},
         "scores_inherited_from": origin,
-        "notes": [
-            f"The scores are inherited from {origin}, before rows changed; `nearvote evaluate` measures them anew."
-        ],
+        "notes": [*notes, f"The scores are inherited from {origin}; `nearvote evaluate` measures them anew."],
     }
