@@ -24,7 +24,7 @@ def model_files(result):
 
 
 def test_abalone_lands_in_the_published_ranges(fit):
-    """The ranges are the extremes of 30 splits, which any one split may leave. So the median of nine is held to them."""
+    """The ranges are the extremes of 30 splits, which any one split may leave, so the median is held to them."""
     results = [fit(ABALONE, "sex", test_fraction=0.2, seed=seed, k_max=60)[1] for seed in range(9)]
     figures = [
         [

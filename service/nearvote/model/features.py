@@ -153,16 +153,19 @@ class Schema:
         ]
         read = [codes[column].get(cell) for column, cell in zip(columns, raw, strict=True)]
         passages: list[str] = []
+        parsed: dict[tuple[int, str | float], float] = {}  # dates recur, and are slow to parse
         for place in [place for place, number in enumerate(read) if number is None]:
-            feature, cell = self.features[columns[place]], raw[place]
-            if cell != cell or (feature.kind == "text" and not str(cell).strip()):
+            feature, cell, key = self.features[columns[place]], raw[place], (columns[place], raw[place])
+            if key in parsed:
+                read[place] = parsed[key]
+            elif cell != cell or (feature.kind == "text" and not str(cell).strip()):
                 read[place] = math.nan
             elif feature.kind == "text":
                 read[place] = len(passages)
                 passages.append(cell if isinstance(cell, str) else spell_number(cell))
             else:
                 try:
-                    read[place] = feature.read(cell, self.decimal)
+                    read[place] = parsed[key] = feature.read(cell, self.decimal)
                 except ValueError as error:
                     raise cell_error(first_row + int(row_of[place]), feature, str(error)) from None
         values = values.copy()

@@ -93,6 +93,6 @@ def _perceptron(examples: Examples, seed: int) -> Any:
         learning_rate_init=3e-3,
         batch_size=max(1, min(256, rows // 20)),
         early_stopping=can_validate,
-        n_iter_no_change=12,
+        n_iter_no_change=12 if rows < 20_000 else 4,  # an epoch of many rows is itself many steps
         random_state=seed,
     )
