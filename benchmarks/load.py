@@ -38,10 +38,6 @@ class Server(NamedTuple):
         with grpc.insecure_channel(f"127.0.0.1:{self.port}") as channel:
             return channel.unary_unary(method)(request, timeout=30)
 
-    def memory_mb(self, field: str = "VmHWM") -> float:
-        """By default the peak resident size, which counts mapped libraries and model files."""
-        return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) * 1024 / 1e6
-
     def load(self, method: str, body: bytes, reply_bytes: int, calls: int, in_flight: int = 1) -> Result:
         """`body` is one call's messages, framed. A failed call has no reply, which the total size would show."""
         (WORK / "body").write_bytes(body)
@@ -71,6 +67,11 @@ class Server(NamedTuple):
         size = len(framed(self.call(method, request)))
         warm = self.load(method, framed(request), size, 64, in_flight)
         return self.load(method, framed(request), size, max(64, int(warm.per_second * seconds)), in_flight)
+
+
+def memory_mb(pid: int, field: str = "VmHWM") -> float:
+    """By default the peak resident size, which counts mapped libraries and model files."""
+    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def framed(message: bytes) -> bytes:

@@ -1,12 +1,11 @@
 """How time and memory grow: with rows, with mixed columns, with file size, and over Dask workers."""
 
-import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ import polars as pl
 
 import nearvote
 from choosing import choose_k, study_of
-from load import PREDICT, nearvote_command, predict_request, running
+from load import PREDICT, memory_mb, nearvote_command, predict_request, running
 from measure import WORK, fastest, heading, row, trained
 from nearvote.training.runner import runner_for
 from nearvote.training.tables import read_table
@@ -32,7 +31,19 @@ def served(models: Sequence[tuple[Path, Any]]) -> list[tuple[float, float]]:
             for (out, _), r in zip(models, requests, strict=True)
         ]
         rounds = [[s.unary(PREDICT, r, 0.5).p50_ms for s, r in zip(servers, requests, strict=True)] for _ in range(5)]
-        return list(zip(np.min(rounds, axis=0).tolist(), (server.memory_mb() for server in servers), strict=True))
+        return list(zip(np.min(rounds, axis=0).tolist(), (memory_mb(server.pid) for server in servers), strict=True))
+
+
+def time_and_peak_mb(command: list[Any]) -> tuple[float, float]:
+    """The peak is polled, since `getrusage` would count what this process held when it forked."""
+    started, peak = time.perf_counter(), 0.0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(IndexError):  # it has just ended
+                peak = memory_mb(process.pid)
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return time.perf_counter() - started, peak
 
 
 def growth() -> None:
@@ -69,21 +80,14 @@ def growth() -> None:
             "--k-max",
             "60",
         ]
-        started = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as trainer:
-            _, status, usage = os.wait4(trainer.pid, 0)
-        seconds, model, queries = (
-            time.perf_counter() - started,
-            nearvote.load(out),
-            table.tail(2000).drop("y").to_numpy(),
-        )
-        assert status == 0
+        seconds, peak = time_and_peak_mb(command)
+        model, queries = nearvote.load(out), table.tail(2000).drop("y").to_numpy()
         [(latency, memory)], batch = served([(out, queries[:1])]), fastest({"": partial(model.predict, queries)})[""]
         row(
             f"{rows:,} × {width}",
             model.search.name,
             seconds,
-            usage.ru_maxrss * 1024 / 1e6,
+            peak,
             rows * width * 4 / 1e6,
             memory,
             latency,

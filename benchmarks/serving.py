@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import nearvote
-from load import PREDICT, STREAM, Server, framed, free_port, nearvote_command, predict_request, running
+from load import PREDICT, STREAM, Server, framed, free_port, memory_mb, nearvote_command, predict_request, running
 from measure import WORK, heading, row, trained
 from nearvote.serving.inference import INFERENCE, message_type
 from nearvote_client.v1 import prediction_pb2 as pb
@@ -144,8 +144,8 @@ def main() -> None:
             "start s",
         )
         for name, server in servers.items():
-            row(name, *(value or "" for value in best[name]), server.memory_mb(), server.start_seconds)
-        print(f"\nOf nearvote's memory, {servers['nearvote'].memory_mb('RssAnon'):.0f} MB is not mapped files.")
+            row(name, *(value or "" for value in best[name]), memory_mb(server.pid), server.start_seconds)
+        print(f"\nOf nearvote's memory, {memory_mb(servers['nearvote'].pid, 'RssAnon'):.0f} MB is not mapped files.")
 
     peers = np.array([best[name] for name, entry in entries.items() if entry.is_peer])
     heading("Against the best peer in each column", "Server", "latency", "single-row rate", "batch rate", "streaming")

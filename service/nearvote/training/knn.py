@@ -11,6 +11,7 @@ from nearvote.model.arrays import Float32s, Floats, Ints
 from nearvote.model.encoder import Encoder
 from nearvote.model.search.choice import SMALL_TABLE, exact_search
 from nearvote.model.search.exact import Found, Metric, Points, Search
+from nearvote.model.search.pruned import PrunedSearch
 from nearvote.model.threads import map_blocks
 from nearvote.model.vote import Estimate, Vote
 from nearvote.options import TrainOptions
@@ -73,6 +74,8 @@ class _Fold(NamedTuple):
     knn: Knn
     queries: Float32s
     targets: Any
+    order: Ints
+    """The order in which the queries are quickest to search."""
 
 
 def fit_knn(
@@ -152,7 +155,9 @@ class CrossValidation:
 def _prepare(study: Study, number: int, metric: Metric, power: float, importances: Floats | None, k: int) -> _Fold:
     train, test = study.folds[number]
     knn = fit_knn(study.data.take(train), study.options, Space(metric, power), importances, k, _SMALL_FOLD)
-    return _Fold(knn, encode_all(knn.encoder, study.data.rows.take(test)), study.data.targets[test])
+    queries = encode_all(knn.encoder, study.data.rows.take(test))
+    order = knn.search.visiting_order(queries) if isinstance(knn.search, PrunedSearch) else np.arange(len(test))
+    return _Fold(knn, queries, study.data.targets[test], order)
 
 
 def _estimate(fold: _Fold, by_distance: bool, threads: int | None) -> Estimate:
@@ -174,7 +179,7 @@ class _Plan:
 
     def tally(self, fold: _Fold, part: int, parts: int) -> Tally:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
-        rows = slice(len(fold.queries) * part // parts, len(fold.queries) * (part + 1) // parts)
+        rows = np.array_split(fold.order, parts)[part]
         queries, targets, search = fold.queries[rows], fold.targets[rows], fold.knn.search
         if self.score.of_probabilities:
             return self._count(fold.knn.vote, search_all(search, queries, self.ks[-1], self.threads), targets)

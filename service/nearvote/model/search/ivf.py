@@ -50,7 +50,8 @@ class IvfSearch:
         rows = points.leaders()
         vectors = points.vectors[rows]
         homes = np.concatenate(map_blocks(lambda block: search._lists.nearest(vectors[block], 1).rows, len(rows)))
-        on_one_thread(search.index.add_core, len(rows), *map(faiss.swig_ptr, (vectors, rows, homes)))
+        pointers = faiss.swig_ptr(vectors), faiss.swig_ptr(rows), faiss.swig_ptr(homes)
+        on_one_thread(search.index.add_core, len(rows), *pointers)
         return search
 
     def nearest(self, queries: Float32s, k: int) -> Found:

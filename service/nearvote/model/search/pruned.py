@@ -53,9 +53,8 @@ class PrunedSearch:
         at, remainders = project(metric == MANHATTAN, queries, order, tree.center, tree.axes)
         bounds, nodes = np.empty((levels, LANES), np.float32), np.empty(levels, np.int64)
         boxes = (tree.lows, tree.highs, tree.level_starts)
-        if count >= _FEWEST_TO_SORT:  # queries that are close read the same leaves, which then stay in the cache
-            _find_homes(metric == MANHATTAN, at, *boxes, order)
-            order = order.argsort()
+        if count >= _FEWEST_TO_SORT:
+            order = self._by_home_leaf(at)
         found = Found.empty(count, k)
         best, rough = np.empty(k + -k % LANES, np.float32), np.empty(room, np.float32)
         asked = (metric, queries, at, remainders, order)
@@ -63,6 +62,17 @@ class PrunedSearch:
         scratch = (bounds, nodes, best, rough, np.empty((2, room), np.int64))
         arguments: tuple[Any, ...] = (*asked, *stored, *scratch, *found)
         return found, _walk(*arguments)
+
+    def visiting_order(self, queries: Float32s) -> Ints:
+        """An order in which consecutive queries read the same leaves, which then stay in the cache."""
+        manhattan = self.points.metric == "manhattan"
+        at, _ = project(manhattan, queries, np.arange(len(queries)), self.tree.center, self.tree.axes)
+        return self._by_home_leaf(at)
+
+    def _by_home_leaf(self, at: Float32s) -> Ints:
+        homes, tree = np.empty(len(at), np.int64), self.tree
+        _find_homes(self.points.metric == "manhattan", at, tree.lows, tree.highs, tree.level_starts, homes)
+        return homes.argsort(kind="stable")
 
 
 @step()
