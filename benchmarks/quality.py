@@ -55,8 +55,8 @@ def as_frame(data: Dataset) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def peer_score(path: Path, **options: Any) -> float:
-    """Imputer, scaler, one-hot or TF-IDF, and k-NN with k searched in our folds. Accuracy, or RMSE."""
+def peer_score(path: Path, **options: Any) -> tuple[float, int]:
+    """Imputer, scaler, one-hot or TF-IDF, and k-NN with k searched in our folds. Accuracy or RMSE, and k."""
     inputs = prepare(path, TrainOptions(out=Path("unused"), **options), [])
     train, test, features = inputs.study.data, inputs.test, inputs.data.schema.features
     steps: list[Any] = [
@@ -72,29 +72,21 @@ def peer_score(path: Path, **options: Any) -> float:
     pipeline = Pipeline([("columns", ColumnTransformer(steps, sparse_threshold=0.1)), ("knn", knn)])
     scoring = "accuracy" if train.classes else "neg_root_mean_squared_error"
     search = GridSearchCV(pipeline, {"knn__n_neighbors": PEER_KS}, scoring=scoring, cv=inputs.study.folds, n_jobs=-1)
-    return abs(search.fit(as_frame(train), train.targets).score(as_frame(test), test.targets))
+    search.fit(as_frame(train), train.targets)
+    return abs(search.score(as_frame(test), test.targets)), search.best_params_["knn__n_neighbors"]
 
 
 def defaults(folder: Path) -> None:
-    heading(
-        "Hold-out scores with default options", "Table", "rows", "score", "k", "nearvote", "scikit-learn", "baseline"
-    )
+    columns = ("Table", "score", "baseline", "nearvote", "k", "scikit-learn", "its k", "nearvote at its k")
+    heading("Hold-out scores with default options", *columns)
     for name, target in TARGETS.items():
-        options = OPTIONS.get(name, {})
-        _, result = trained("quality", folder / name, target, test_fraction=0.2, **options)
-        score = result["cv"]["name"]
-        figures = (
-            result["test"][score],
-            peer_score(folder / name, target=target, **options),
-            result["test"]["baseline"][score],
-        )
-        row(
-            name,
-            f"{result['rows']:,}",
-            score,
-            result["k"],
-            *(f"{x:.2%}" if score == "accuracy" else x for x in figures),
-        )
+        options = {"target": target, "test_fraction": 0.2, **OPTIONS.get(name, {})}
+        theirs, their_k = peer_score(folder / name, **options)
+        ours, alike = (trained("quality", folder / name, k=k, **options)[1] for k in (None, their_k))
+        score = ours["cv"]["name"]
+        figures = (ours["test"]["baseline"][score], ours["test"][score], theirs, alike["test"][score])
+        plain, own, peer, same = (f"{x:.2%}" if score == "accuracy" else x for x in figures)
+        row(name, score, plain, own, ours["k"], peer, their_k, same)
 
 
 def error(table: Any, target: str, tune: str) -> tuple[float, float]:

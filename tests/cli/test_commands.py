@@ -109,6 +109,11 @@ def test_a_refused_row_is_named_by_its_line_and_spoils_no_file(run, abalone, tmp
     assert sorted(path.name for path in tmp_path.iterdir()) == ["p.csv", "t.csv"]
 
 
+def test_a_spreadsheets_serial_number_is_not_taken_for_a_date(run, churn):
+    customers(5).with_columns(joined=44435).write_csv("t.csv")
+    assert 'line 2, column "joined": expected a date' in run("predict", "t.csv", "--model", churn, code=2)
+
+
 def test_evaluate_exits_with_1_past_a_threshold(run, abalone):
     table = pl.read_csv(ABALONE)
     result = json.loads(

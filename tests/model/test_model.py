@@ -196,6 +196,12 @@ def test_a_numeric_category_matches_its_number_and_its_spelling(fit):
     assert answer.unseen == {3: ["floor"]}
 
 
+def test_a_no_break_space_is_no_new_level(fit):
+    model, _ = fit(pl.DataFrame({"city": ["New York", "New\xa0York", "Oslo"] * 9, "y": ["a", "a", "b"] * 9}), k=18)
+    answer = model.predict([["New\xa0York"], [" New  York"]], neighbors=True)
+    assert (answer.unseen, answer.neighbors.distances.max()) == ({}, 0)
+
+
 def test_text_is_compared_by_its_words(fit):
     texts = ["Win a free prize", "FREE prize, claim now", "see you at lunch", "lunch at noon? see you"] * 3
     model, _ = fit(pl.DataFrame({"text": texts, "y": ["spam", "spam", "ham", "ham"] * 3}), text="text", k=1)

@@ -28,6 +28,11 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
+def level_of(text: str) -> str:
+    """Spaces of any kind or number look the same, and so are."""
+    return " ".join(text.split())
+
+
 def digest_of(level: str) -> str:
     """Stands in for a rare level, which may be particular to one row and so is not stored."""
     return hashlib.blake2b(level.encode(errors="replace"), digest_size=6).hexdigest()
@@ -81,7 +86,7 @@ class Feature:
         if isinstance(cell, str) and is_missing(cell):
             return math.nan
         if self.kind == "category":
-            level = cell.strip() if isinstance(cell, str) else spell_number(cell)
+            level = level_of(cell) if isinstance(cell, str) else spell_number(cell)
             # pandas saves whole numbers as 3.0 in a column with gaps.
             for spelling in (level, level.lower(), level.removesuffix(".0")):
                 if spelling in self.codes:

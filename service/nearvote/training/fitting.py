@@ -10,7 +10,7 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Floats, Ints
 from nearvote.model.cells import is_missing
 from nearvote.model.encoder import Encoder
-from nearvote.model.features import Feature, digest_of, words_of
+from nearvote.model.features import Feature, digest_of, level_of, words_of
 from nearvote.model.search.exact import Metric
 from nearvote.model.threads import map_blocks
 from nearvote.model.vote import Vote, balance
@@ -116,10 +116,13 @@ def _commonest(counts: Counter[str], most: int) -> list[str]:
 
 def _fit_category(feature: Feature, counts: Counter[str], most: int, weight: float) -> _Fitted:
     """That a value is missing often says something, so it is a level of its own. Failing that, the commonest."""
-    present = Counter({level: count for level, count in counts.items() if not is_missing(level)})
+    present: Counter[str] = Counter()
+    for text, count in counts.items():
+        if not is_missing(text):
+            present[level_of(text)] += count
     levels = _commonest(present, most)
     rare = sorted(map(digest_of, present.keys() - levels))
-    levels += [""] * (len(present) < len(counts))
+    levels += [""] * (present.total() < counts.total())
     feature = replace(feature, levels=tuple(levels), rare=tuple(rare))
     return _Fitted(feature, levels.index("") if "" in levels else 0, weight=weight * (feature.width > 1))
 
