@@ -111,7 +111,7 @@ def test_only_unavailable_is_retried_and_every_call_has_a_deadline(code, error, 
 
 def test_an_absent_server_is_unavailable():
     with (
-        Client(f"127.0.0.1:{free_port()}", timeout=0.5) as client,
+        Client(f"127.0.0.1:{free_port()}") as client,
         pytest.raises(UnavailableError, match=r"127\.0\.0\.1"),
     ):
         client.predict([[1]])

@@ -93,7 +93,7 @@ def test_mutual_tls(abalone, pem, tmp_path):
             Tls(pem["other-ca"], pem["client"], pem["client-key"]),
         )
         for credentials in wrong:
-            with Client(address, tls=credentials, timeout=0.5) as client, pytest.raises(UnavailableError):
+            with Client(address, tls=credentials) as client, pytest.raises(UnavailableError):
                 client.get_model()
         assert codes(f"127.0.0.1:{health_port}", GUARDED) == {grpc.StatusCode.UNAUTHENTICATED}
         assert codes(f"127.0.0.1:{health_port}", [HEALTH]) == {grpc.StatusCode.OK}

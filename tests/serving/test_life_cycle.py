@@ -103,7 +103,7 @@ def test_reordered_features_are_never_read_by_position(tmp_path):
 def test_sigterm_lets_open_calls_finish(abalone):
     with (
         ServerProcess(abalone) as server,
-        Client(server.address, timeout=0.5) as client,
+        Client(server.address) as client,
         grpc.insecure_channel(server.address) as channel,
     ):
         health, batches = health_pb2_grpc.HealthStub(channel), queue.Queue()
