@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
+
+import grpc
 
 from nearvote.model.threads import cores
 from nearvote.serving.access import Access
@@ -37,8 +38,11 @@ class Worker:
         if options.shadow:
             name, _, version = options.shadow.rpartition("=")
             name = registry.get(name).name
-            with suppress(*[NearvoteError] * fall_back):  # a replacement must start even if that version was pruned
+            try:
                 self._shadow = Shadow(open_version(name, directories[name], version, options), options.shadow_rate)
+            except NearvoteError:
+                if not fall_back:  # a replacement must start even if that version was pruned
+                    raise
         self._monitor = Monitor(registry, options.metrics_port is not None, self._shadow)
         self._journal = journal = Journal(options, self._monitor)
         self._dispatcher = Dispatcher(registry, options, max(1, cores() // options.workers), journal, self._monitor)
@@ -63,11 +67,9 @@ class Worker:
 
     def listen(self, port: int) -> int:
         """Returns the port, which is a free one if 0 was given."""
-        host, health_port = self._options.host, self._options.health_port
-        if not (bound := self._transport.bind(address_of(host, port), self._access.credentials)):
-            raise InvalidInputError(f"cannot listen on {address_of(host, port)}; is another server there?")
-        if health_port and not self._transport.bind(address_of(host, health_port)):
-            raise InvalidInputError(f"cannot listen on {address_of(host, health_port)}; is another server there?")
+        bound = self._bind(port, self._access.credentials)
+        if self._options.health_port:
+            self._bind(self._options.health_port, None)
         self._transport.start()
         return bound
 
@@ -99,6 +101,12 @@ class Worker:
 
     def stop(self) -> None:
         self._stop_asked = True
+
+    def _bind(self, port: int, credentials: grpc.ServerCredentials | None) -> int:
+        address = address_of(self._options.host, port)
+        if not (bound := self._transport.bind(address, credentials)):
+            raise InvalidInputError(f"cannot listen on {address}; is another server there?")
+        return bound
 
     def _serve_while(self, condition: Callable[[], bool]) -> None:
         turn, waiting, flush = self._transport.turn, self._dispatcher.waiting, self._dispatcher.flush

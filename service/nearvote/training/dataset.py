@@ -84,18 +84,18 @@ def infer_task(table: Table, target: str) -> str:
 
 def schema_from(table: Table, roles: list[Role], options: TrainOptions) -> Schema:
     declared = {table.require(name) for name in options.optional}
-    features = []
-    for role in roles:
-        if role.role in FEATURE_KINDS:
-            date_format = table.dates(role.column)[1] if role.role == "date" else None
-            feature = Feature(role.column, role.role, date_format=date_format)  # type: ignore[arg-type]
-            features.append(replace(feature, optional=role.column in declared or _has_gaps(table, feature)))
+    features = (_feature_of(table, role, role.column in declared) for role in roles if role.role in FEATURE_KINDS)
     return Schema(tuple(features), tuple(table.columns), table.decimal)
 
 
-def _has_gaps(table: Table, feature: Feature) -> bool:
-    values, texts = _read_column(table, feature.name, feature)
-    return bool(np.isnan(values).any()) or (feature.kind == "category" and any(map(is_missing, texts)))
+def _feature_of(table: Table, role: Role, declared_optional: bool) -> Feature:
+    feature = Feature(role.column, role.role)  # type: ignore[arg-type]
+    if feature.kind == "date":
+        (values, date_format), texts = table.dates(role.column), list[str]()
+    else:
+        (values, texts), date_format = _read_column(table, role.column, feature), None
+    has_gaps = bool(np.isnan(values).any()) or (feature.kind == "category" and any(map(is_missing, texts)))
+    return replace(feature, optional=declared_optional or has_gaps, date_format=date_format)
 
 
 def column_for(table: Table, schema: Schema, name: str) -> str | None:
@@ -162,7 +162,7 @@ def dataset_from(table: Table, schema: Schema, target: str, task: str, weight: s
         column = require_column(table, schema, weight)
         weights = _within(table, column, table.numbers(column), LARGEST_VALUE)
         if len(bad := np.flatnonzero(usable & ~(weights >= 0))):
-            raise _cell_error(table, bad[0], column, f"expected a weight of 0 or more, got {weights[bad[0]]}")
+            raise bad_cell(table, bad[0], column, f"expected a weight of 0 or more, got {weights[bad[0]]}")
         usable &= weights > 0
     if task == "classify":
         targets = np.nan_to_num(targets).astype(np.int32)
@@ -195,11 +195,11 @@ def _read_labels(table: Table, column: str) -> tuple[Floats, tuple[str, ...]]:
 
 def _within(table: Table, column: str, numbers: Floats, largest: float) -> Floats:
     if len(bad := np.flatnonzero(np.abs(numbers) > largest)):
-        raise _cell_error(table, bad[0], column, f"expected a finite number within ±{largest:g}, got {numbers[bad[0]]}")
+        raise bad_cell(table, bad[0], column, f"expected a finite number within ±{largest:g}, got {numbers[bad[0]]}")
     return numbers
 
 
-def _cell_error(table: Table, row: int, column: str, problem: str) -> InvalidInputError:
+def bad_cell(table: Table, row: int, column: str, problem: str) -> InvalidInputError:
     return InvalidInputError(f"{table.where(int(row))}, column {quoted(column)}: {problem}")
 
 

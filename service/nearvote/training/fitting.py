@@ -13,7 +13,7 @@ from nearvote.model.encoder import Encoder
 from nearvote.model.features import Feature, digest_of, level_of, words_of
 from nearvote.model.search.exact import Metric
 from nearvote.model.threads import map_blocks
-from nearvote.model.vote import Vote, balance
+from nearvote.model.vote import balance
 from nearvote.options import TrainOptions
 from nearvote.training.dataset import Dataset
 from nearvote_client.errors import InvalidInputError
@@ -66,10 +66,6 @@ def encode_all(encoder: Encoder, rows: Rows) -> Float32s:
 def row_weights(data: Dataset, options: TrainOptions) -> Floats:
     """Empty if all rows count the same."""
     return balance(data.targets, data.weights) if options.class_weight else data.weights
-
-
-def fit_vote(data: Dataset, options: TrainOptions, k: int, by_distance: bool) -> Vote:
-    return Vote(k, by_distance, len(data.classes), data.targets, data.weights, bool(options.class_weight))
 
 
 def _fit_number(feature: Feature, column: Floats, standardize: bool) -> _Fitted:

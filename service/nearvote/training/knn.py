@@ -16,7 +16,7 @@ from nearvote.model.threads import map_blocks
 from nearvote.model.vote import Estimate, Vote
 from nearvote.options import TrainOptions
 from nearvote.training.dataset import Dataset
-from nearvote.training.fitting import encode_all, fit_encoder, fit_vote
+from nearvote.training.fitting import encode_all, fit_encoder
 from nearvote.training.runner import Progress, Runner
 from nearvote.training.scores import Score, count_each
 from nearvote.training.study import Study
@@ -85,7 +85,8 @@ def fit_knn(
     if space.power and importances is not None:
         encoder = replace(encoder, weight=encoder.weight * importances**space.power)
     points = Points.of(encode_all(encoder, data.rows), space.metric)
-    return Knn(encoder, exact_search(points, "auto", k, small), fit_vote(data, options, k, by_distance=False))
+    vote = Vote(k, False, len(data.classes), data.targets, data.weights, bool(options.class_weight))
+    return Knn(encoder, exact_search(points, "auto", k, small), vote)
 
 
 def search_all(search: Search, queries: Float32s, k: int, threads: int | None = None) -> Found:

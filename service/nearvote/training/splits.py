@@ -12,12 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote.model.arrays import Floats, Ints
-from nearvote.model.features import quoted
 from nearvote.model.search.exact import equal_rows
 from nearvote.options import TrainOptions
-from nearvote.training.dataset import Dataset, coded
+from nearvote.training.dataset import Dataset, bad_cell, coded
 from nearvote.training.tables import Table
-from nearvote_client.errors import InvalidInputError
 
 
 class Split(NamedTuple):
@@ -105,7 +103,7 @@ def splitter_for(table: Table, data: Dataset, options: TrainOptions, notes: list
 
 def _complete(table: Table, data: Dataset, column: str, values: Floats) -> Floats:
     if len(gaps := data.numbers[~np.isfinite(values[data.numbers])]):
-        raise InvalidInputError(f"{table.where(int(gaps[0]))}, column {quoted(column)}: a value is needed to split by")
+        raise bad_cell(table, gaps[0], column, "a value is needed to split by")
     return values[data.numbers]
 
 
