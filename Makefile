@@ -28,7 +28,7 @@ stubs:
 	.venv-stubs/bin/python -m grpc_tools.protoc -Iproto --python_out=build/stubs --pyi_out=build/stubs \
 		nearvote/v1/prediction.proto
 	cp build/stubs/nearvote/v1/* client/nearvote_client/v1/
-	.venv-stubs/bin/python -m grpc_tools.protoc -Iproto --descriptor_set_out=service/nearvote/serving/inference.binpb \
+	.venv-stubs/bin/python -m grpc_tools.protoc -Iproto --descriptor_set_out=service/nearvote/serving/grpc/inference.binpb \
 		inference/inference.proto
 
 bench: $(PEERS)/.installed

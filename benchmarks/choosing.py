@@ -12,11 +12,11 @@ from sklearn.preprocessing import StandardScaler
 
 from measure import fastest, heading, row, trained
 from nearvote.options import TrainOptions
-from nearvote.training.inputs import prepare
-from nearvote.training.knn import CrossValidation
+from nearvote.training.data.inputs import prepare
+from nearvote.training.data.training_set import Study
 from nearvote.training.runner import LocalRunner, Runner, silently
-from nearvote.training.study import Study
-from nearvote.training.tuning import Choice, choose
+from nearvote.training.selection.cross_validation import CrossValidation
+from nearvote.training.selection.tuning import Choice, choose
 from tables import abalone, letter
 
 

@@ -16,8 +16,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from measure import heading, row, trained
 from nearvote.options import TrainOptions
-from nearvote.training.dataset import Dataset
-from nearvote.training.inputs import prepare
+from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.inputs import prepare
 from tables import PUBLIC, public
 
 TUNED = {

@@ -17,8 +17,8 @@ import nearvote
 from choosing import choose_k, study_of
 from load import PREDICT, memory_mb, nearvote_command, predict_request, running
 from measure import WORK, fastest, heading, row, trained
+from nearvote.tables import read_table
 from nearvote.training.runner import runner_for
-from nearvote.training.tables import read_table
 from tables import PUBLIC, abalone, flights, public, random_table
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import nearvote
 from load import PREDICT, STREAM, Server, framed, free_port, memory_mb, nearvote_command, predict_request, running
 from measure import WORK, heading, row, trained
-from nearvote.serving.inference import INFERENCE, message_type
+from nearvote.serving.grpc.open_inference import INFERENCE, message_type
 from nearvote_client.v1 import prediction_pb2 as pb
 from nearvote_client.wire import prediction_from
 from tables import abalone

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from nearvote.cli.demo import ABALONE
-from nearvote.training.tables import read_table
+from nearvote.tables import read_table
 
 PUBLIC = Path(os.environ["NEARVOTE_DATA"]) if os.environ.get("NEARVOTE_DATA") else None
 FASHION = Path("/usr/share/datasets/fashion-mnist")

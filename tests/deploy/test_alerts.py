@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import yaml
 
-from nearvote.serving.metrics import Metrics
 from nearvote.serving.settings import ServeOptions
+from nearvote.serving.telemetry.metrics import Metrics
 from nearvote_client import Client
 from samples import ABALONE_ROWS
 from servers import ServerProcess, eventually, free_port

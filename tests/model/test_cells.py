@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearvote.model.cells import is_missing, parse_date, parse_number
+from nearvote.model.features.cells import is_missing, parse_date, parse_number
 from nearvote.options import ReadOptions
-from nearvote.training.tables import read_table
+from nearvote.tables import read_table
 
 
 @pytest.mark.parametrize(

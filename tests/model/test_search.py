@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import oracle
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.exact import METRICS, Points
+from nearvote.model.search.distance import METRICS, Points
 from nearvote.model.search.flat import FlatSearch
 from nearvote.model.search.ivf import IvfSearch
 from nearvote.model.search.pruned import PrunedSearch
-from nearvote.training.knn import search_all
+from nearvote.training.selection.cross_validation import search_all
 
 SHAPES = {
     "normal": lambda chance, size: chance.normal(size=size),

@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from nearvote.options import validated
-from nearvote.serving.inference import INFERENCE
+from nearvote.serving.grpc.open_inference import INFERENCE
 from nearvote.serving.settings import ServeOptions
 from nearvote_client import Client, InvalidInputError, Tls, UnauthenticatedError, UnavailableError
 from nearvote_client.wire import SERVICE

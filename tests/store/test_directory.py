@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import nearvote
-from nearvote.store.catalog import describe_versions
+from nearvote.commands.versions import describe_versions
 from nearvote.store.directory import list_versions, promote, prune, read_pointer
 from nearvote_client import NearvoteError, NotFoundError
 from samples import ABALONE, assert_same, blobs, frame

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import nearvote
-from nearvote.store.catalog import describe_version
+from nearvote.commands.versions import describe_version
 from nearvote.store.manifest import FORMAT
 from nearvote_client.results import ROW_ARRAYS
 from samples import blobs, customers, frame

@@ -9,7 +9,7 @@ from nearvote.options import TrainOptions
 from nearvote.training.challengers.examples import Examples, dense
 from nearvote.training.challengers.fit import fit_challenger
 from nearvote.training.challengers.svm import margins_of
-from nearvote.training.inputs import prepare
+from nearvote.training.data.inputs import prepare
 from nearvote_client import InvalidInputError
 from samples import assert_same, blobs, customers, frame
 

@@ -8,10 +8,10 @@ import pytest
 from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 
+from nearvote.commands.evaluate import evaluate_table
+from nearvote.commands.predict import predict_table
 from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions
 from nearvote.store.directory import find_version
-from nearvote.training.evaluating import evaluate_table
-from nearvote.training.predicting import predict_table
 from nearvote.training.trainer import train
 from nearvote_client import InvalidInputError, UnavailableError
 from samples import blobs, customers, frame

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearvote.training.decisions import parse_costs
+from nearvote.training.fit.decision import parse_costs
 from nearvote_client import InvalidInputError
 from samples import blobs, customers, frame
 

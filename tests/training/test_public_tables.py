@@ -8,7 +8,7 @@ import pytest
 
 import nearvote
 import oracle
-from nearvote.training.tables import read_table
+from nearvote.tables import read_table
 from nearvote_client import Client, InvalidInputError
 from samples import assert_same
 from servers import serving

@@ -10,7 +10,7 @@ import nearvote
 import oracle
 from nearvote.options import TrainOptions
 from nearvote.store.directory import find_version
-from nearvote.training.inputs import prepare
+from nearvote.training.data.inputs import prepare
 from nearvote_client import InvalidInputError
 from samples import ABALONE, ABALONE_ROWS, blobs, customers, frame
 

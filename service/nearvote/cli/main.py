@@ -10,15 +10,15 @@ from nearvote_client.errors import NearvoteError
 
 COMMANDS = {
     "demo": ("demo", "Train on abalone, serve it, call it over gRPC and stop."),
-    "train": ("training", "Train on a table and add a version to a model directory."),
-    "predict": ("training", "Answer every row of a table, as CSV."),
-    "evaluate": ("training", "Score a model on labelled rows, and measure drift."),
+    "train": ("tables", "Train on a table and add a version to a model directory."),
+    "predict": ("tables", "Answer every row of a table, as CSV."),
+    "evaluate": ("tables", "Score a model on labelled rows, and measure drift."),
     "serve": ("serving", "Serve models over gRPC, following their current versions."),
     "health": ("serving", "Exit with 0 if a server is serving, else 1."),
     "inspect": ("versions", "Verify and describe a version."),
     "versions": ("versions", "List the versions and their promotions."),
     "promote": ("versions", "Make a version current. Also the way to roll back."),
-    "update": ("training", "Make a new version with rows added or erased."),
+    "update": ("tables", "Make a new version with rows added or erased."),
     "prune": ("versions", "Delete the versions other than the current one."),
 }
 """Each command's module and summary. Only the one that is run gets imported, which keeps `--help` quick."""

@@ -13,7 +13,7 @@ Models = Annotated[list[str], typer.Argument(metavar="DIR...", help="Model direc
 
 @with_options(ServeOptions)
 def serve(models: Models, options: ServeOptions) -> None:
-    from nearvote.serving.server import serve
+    from nearvote.serving.supervisor import serve
 
     serve(named_directories(models), options)
 

@@ -7,8 +7,8 @@ import typer
 from nearvote.cli.flags import Directory, Json, Version
 from nearvote.cli.summaries import score_text
 from nearvote.cli.terminal import say, show_json, show_notes, show_table
+from nearvote.commands.versions import describe_version, describe_versions
 from nearvote.store import directory as store
-from nearvote.store.catalog import describe_version, describe_versions
 from nearvote.store.manifest import read_manifest
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nearvote.model.arrays import Bools, Floats
-from nearvote.model.vote import Estimate
+from nearvote.model.predictors.vote import Estimate
 
 
 @dataclass(frozen=True, eq=False)

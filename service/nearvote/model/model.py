@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from nearvote.model.arrays import Float32s, Ints
 from nearvote.model.decision import Decision
-from nearvote.model.encoder import Encoded, Encoder
-from nearvote.model.network import Network
-from nearvote.model.search.exact import Found, Search
+from nearvote.model.features.encoder import Encoded, Encoder
+from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.vote import Vote
+from nearvote.model.search.distance import Found, Search
 from nearvote.model.threads import map_blocks
-from nearvote.model.vote import Vote
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.results import Neighbors, Prediction, concatenate
 from nearvote_client.rows import Rows, as_rows

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import grpc
 
+from nearvote.serving.grpc.transport import Call
 from nearvote.serving.settings import ServeOptions
-from nearvote.serving.transport import Call
 from nearvote_client.errors import InvalidInputError, UnauthenticatedError
 
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearvote.model.encoder import Encoded
-from nearvote.serving.journal import Journal
-from nearvote.serving.monitor import Monitor
+from nearvote.model.features.encoder import Encoded
+from nearvote.serving.grpc.transport import Exchange
 from nearvote.serving.registry import Registry, Served
 from nearvote.serving.settings import ServeOptions
-from nearvote.serving.transport import Exchange
+from nearvote.serving.telemetry.call_log import Journal
+from nearvote.serving.telemetry.monitor import Monitor
 from nearvote_client.errors import DeadlineExceededError, ResourceExhaustedError
 from nearvote_client.results import Prediction
 from nearvote_client.rows import Rows

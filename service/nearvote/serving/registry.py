@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import nearvote.model.search.pruned  # noqa: F401  # compiled now, since a later version may need it under load
-from nearvote.model.drift import Profile
-from nearvote.model.features import quoted
+from nearvote.model.features.drift import Profile
+from nearvote.model.features.schema import quoted
 from nearvote.model.model import Model
-from nearvote.serving.logs import log
 from nearvote.serving.settings import ServeOptions
+from nearvote.serving.telemetry.logs import log
 from nearvote.store.directory import Pointer, read_pointer
 from nearvote.store.manifest import Manifest
 from nearvote.store.version import read_version

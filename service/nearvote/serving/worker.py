@@ -10,16 +10,16 @@ import grpc
 from nearvote.model.threads import cores
 from nearvote.serving.access import Access
 from nearvote.serving.dispatcher import Dispatcher
-from nearvote.serving.inference import inference_methods
-from nearvote.serving.journal import Journal
-from nearvote.serving.metrics import Report
-from nearvote.serving.monitor import Monitor
+from nearvote.serving.grpc.open_inference import inference_methods
+from nearvote.serving.grpc.prediction_service import prediction_methods
+from nearvote.serving.grpc.standard import Health, reflection_methods
+from nearvote.serving.grpc.transport import Call, Transport
 from nearvote.serving.registry import Registry, open_version
-from nearvote.serving.servicer import prediction_methods
 from nearvote.serving.settings import ServeOptions, address_of
-from nearvote.serving.shadow import Shadow
-from nearvote.serving.standard import Health, reflection_methods
-from nearvote.serving.transport import Call, Transport
+from nearvote.serving.telemetry.call_log import Journal
+from nearvote.serving.telemetry.metrics import Report
+from nearvote.serving.telemetry.monitor import Monitor
+from nearvote.serving.telemetry.shadow import Shadow
 from nearvote_client.errors import InvalidInputError, NearvoteError, ResourceExhaustedError, UnavailableError
 from nearvote_client.wire import MAX_RESPONSE_BYTES
 

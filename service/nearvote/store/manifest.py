@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from nearvote.model.cells import DecimalMark
-from nearvote.model.features import Feature
+from nearvote.model.features.cells import DecimalMark
+from nearvote.model.features.schema import Feature
 from nearvote.options import Algorithm
 from nearvote_client.errors import NearvoteError
 

@@ -8,16 +8,16 @@ import faiss
 import numpy as np
 
 from nearvote.model.decision import Decision
-from nearvote.model.drift import Profile
-from nearvote.model.encoder import Encoder
-from nearvote.model.features import Schema
+from nearvote.model.features.drift import Profile
+from nearvote.model.features.encoder import Encoder
+from nearvote.model.features.schema import Schema
 from nearvote.model.model import Model, Origins
-from nearvote.model.network import Network
+from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.vote import Vote
 from nearvote.model.search.choice import SearchMode
-from nearvote.model.search.exact import Points, Search
+from nearvote.model.search.distance import Points, Search
 from nearvote.model.search.flat import FlatSearch, flat_index, vectors_of
 from nearvote.model.search.ivf import IvfSearch
-from nearvote.model.vote import Vote
 from nearvote.options import Algorithm
 from nearvote.store.directory import find_version
 from nearvote.store.manifest import (

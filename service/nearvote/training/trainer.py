@@ -5,28 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.drift import PROFILE_ROWS, Profile
+from nearvote.commands.saving import library_versions, publish
+from nearvote.evaluation.scorer import prior_of
+from nearvote.model.features.drift import PROFILE_ROWS, Profile
 from nearvote.model.model import Model, Origins
-from nearvote.model.vote import Vote
+from nearvote.model.predictors.vote import Vote
 from nearvote.options import TrainOptions
 from nearvote.store.directory import now, read_pointer
 from nearvote.store.manifest import Provenance
-from nearvote.training import evidence
-from nearvote.training.approximate import approximate
-from nearvote.training.assessment import prior_of
-from nearvote.training.contenders import challengers_of, knn_contender, simplest_of_the_best
-from nearvote.training.dataset import (
+from nearvote.tables import Source
+from nearvote.training import summary
+from nearvote.training.data.dataset import (
     Dataset,
 )
-from nearvote.training.decisions import check_new_classes
-from nearvote.training.inputs import Inputs, prepare
-from nearvote.training.knn import CrossValidation
-from nearvote.training.plots import plot_data
-from nearvote.training.publishing import library_versions, publish
+from nearvote.training.data.inputs import Inputs, prepare
+from nearvote.training.data.splits import Splitter, sample_of
+from nearvote.training.fit.decision import check_new_classes
+from nearvote.training.fit.ivf import approximate
+from nearvote.training.plot_data import plot_data
 from nearvote.training.runner import Progress, Runner, runner_for, silently
-from nearvote.training.splits import Splitter, sample_of
-from nearvote.training.tables import Source
-from nearvote.training.tuning import choose
+from nearvote.training.selection.cross_validation import CrossValidation
+from nearvote.training.selection.models import challengers_of, knn_contender, simplest_of_the_best
+from nearvote.training.selection.tuning import choose
 
 
 def train(source: Source, options: TrainOptions, progress: Progress = silently) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _fit_and_test(
         winner = simplest_of_the_best(contenders, study.score)
     else:
         winner = next(each for each in contenders if each.algorithm == options.model)
-    figures = evidence.validation_figures(study, choice, winner)
+    figures = summary.validation_figures(study, choice, winner)
 
     def fit(data: Dataset, splitter: Splitter) -> Model:
         progress("Fitting", 0, 1)
@@ -73,12 +73,12 @@ def _fit_and_test(
 
     model, data = fit(study.data, study.splitter), study.data
     progress("Testing", 0, 1)
-    trial = evidence.Trial.of(model, study, test) if len(test) else None
-    figures["test"] = evidence.held_out_figures(trial, study, inputs.test_table, notes) if trial else {"rows": 0}
+    trial = summary.Trial.of(model, study, test) if len(test) else None
+    figures["test"] = summary.held_out_figures(trial, study, inputs.test_table, notes) if trial else {"rows": 0}
     figures["plots"], figures["comparison"] = plot_data(model, study, choice, trial), []
     if options.compare or options.model == "best":
         fitted = [(each, model if each is winner else each.fit(study.data, study.splitter)) for each in contenders]
-        figures["comparison"] = evidence.comparison(study, fitted, test)
+        figures["comparison"] = summary.comparison(study, fitted, test)
     if options.refit and trial:
         data, splitter = inputs.with_test_rows()
         check_new_classes(model.decision, model.classes, data.classes)
@@ -100,7 +100,7 @@ def _describe(inputs: Inputs, model: Model, data: Dataset) -> dict[str, Any]:
         "k": model.k,
         "search": model.search.name,
         "columns": [asdict(role) | {"weight": weights.get(role.column)} for role in inputs.roles],
-        **evidence.cost_figures(model, data),
+        **summary.cost_figures(model, data),
     }
 
 

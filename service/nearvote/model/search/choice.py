@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from nearvote.model.search.exact import Points, Search
+from nearvote.model.search.distance import Points, Search
 from nearvote.model.search.flat import FlatSearch
 
 SearchMode = Literal["auto", "flat", "pruned"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Float32s, Floats
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.search.exact import COSINE, MANHATTAN, METRICS, Found, Metric, Points
+from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, Found, Metric, Points
 from nearvote.model.search.faiss_settings import matrix_products, on_one_thread, product_rows
 
 _WIDEST_FETCH = 4096

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.exact import Found, Points
+from nearvote.model.search.distance import Found, Points
 from nearvote.model.search.faiss_settings import on_one_thread
 from nearvote.model.search.flat import first_fetch, flat_index
 from nearvote.model.threads import map_blocks

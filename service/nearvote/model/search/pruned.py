@@ -13,7 +13,7 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
-from nearvote.model.search.exact import MANHATTAN, METRICS, Found, Points, keep_nearest
+from nearvote.model.search.distance import MANHATTAN, METRICS, Found, Points, keep_nearest
 from nearvote.model.search.lanes import (
     LANES,
     at_most,

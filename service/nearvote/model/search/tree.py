@@ -12,7 +12,7 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
-from nearvote.model.search.exact import Points
+from nearvote.model.search.distance import Points
 from nearvote.model.search.lanes import LANES
 from nearvote.model.threads import one_blas_thread
 

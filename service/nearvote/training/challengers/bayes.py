@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
 from nearvote.model.arrays import Ints
-from nearvote.model.encoder import Encoder
-from nearvote.model.network import Network
+from nearvote.model.features.encoder import Encoder
+from nearvote.model.predictors.layers import Network
 from nearvote.training.challengers.examples import Examples, dense
-from nearvote.training.dataset import Dataset
+from nearvote.training.data.dataset import Dataset
 
 Part = tuple[Any, Ints]
 """An estimator and the encoded columns that it models."""

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from nearvote.model.arrays import Floats
-from nearvote.model.encoder import Encoder
-from nearvote.model.network import Network
+from nearvote.model.features.encoder import Encoder
+from nearvote.model.predictors.layers import Network
 from nearvote.model.threads import map_blocks
 from nearvote.options import TrainOptions
-from nearvote.training.dataset import Dataset
-from nearvote.training.fitting import encode_all, row_weights
+from nearvote.training.data.dataset import Dataset
+from nearvote.training.fit.encoder import encode_all, row_weights
 
 Layer = tuple[Floats, Floats]
 """Weights as inputs x outputs, and a bias."""

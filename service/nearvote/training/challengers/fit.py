@@ -10,15 +10,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
-from nearvote.model.encoder import Encoder
-from nearvote.model.network import Network
+from nearvote.model.features.encoder import Encoder
+from nearvote.model.predictors.layers import Network
 from nearvote.options import Algorithm, TrainOptions
 from nearvote.training.challengers.bayes import fit_bayes, plan_bayes
 from nearvote.training.challengers.examples import Examples
 from nearvote.training.challengers.svm import export_svm, fit_calibrator, machine_for
-from nearvote.training.dataset import Dataset
-from nearvote.training.fitting import fit_encoder
-from nearvote.training.splits import Splitter
+from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.splits import Splitter
+from nearvote.training.fit.encoder import fit_encoder
 
 KERNEL_ROWS = 20_000
 KERNEL_CLASSES = 50

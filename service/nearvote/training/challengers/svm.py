@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from nearvote.model.arrays import Floats
-from nearvote.model.network import Network
+from nearvote.model.predictors.layers import Network
 from nearvote.training.challengers.examples import Examples, Layer, dense
-from nearvote.training.splits import Splitter
+from nearvote.training.data.splits import Splitter
 
 _CALIBRATION_FOLDS = 3
 

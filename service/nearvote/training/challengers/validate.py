@@ -6,17 +6,17 @@ import numpy as np
 
 from nearvote.model.arrays import Floats
 from nearvote.model.model import Model, Origins
-from nearvote.model.search.exact import Points
+from nearvote.model.predictors.vote import Estimate
+from nearvote.model.search.distance import Points
 from nearvote.model.search.flat import FlatSearch
-from nearvote.model.vote import Estimate
 from nearvote.options import Algorithm
 from nearvote.training.challengers.fit import GRIDS, Settings, fit_challenger, quietly_on_one_thread
-from nearvote.training.dataset import Dataset
-from nearvote.training.decisions import fit_decision
-from nearvote.training.fitting import encode_all
-from nearvote.training.knn import CrossValidation, search_all
-from nearvote.training.splits import Splitter, sample_of
-from nearvote.training.study import Study
+from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.splits import Splitter, sample_of
+from nearvote.training.data.training_set import Study
+from nearvote.training.fit.decision import fit_decision
+from nearvote.training.fit.encoder import encode_all
+from nearvote.training.selection.cross_validation import CrossValidation, search_all
 
 _TUNING_ROWS = 2000
 _NOVELTY_ROWS = 1024

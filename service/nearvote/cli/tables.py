@@ -1,0 +1,84 @@
+"""The commands that read tables."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import typer
+
+from nearvote.cli.flags import Directory, Json, TableFile, with_options
+from nearvote.cli.summaries import show_evaluation, show_next_step, show_training
+from nearvote.cli.terminal import progress, say, show_json, show_notes
+from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions, UpdateOptions
+from nearvote_client.errors import InvalidInputError
+
+
+@with_options(TrainOptions)
+def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
+    with progress() as report:
+        from nearvote.training.trainer import train
+
+        result = train(table, options, report)
+    show_notes(result["notes"])
+    show_json(result) if json else show_training(result, options.out)
+
+
+@with_options(PredictOptions)
+def predict(table: TableFile, options: PredictOptions) -> None:
+    from nearvote.commands.predict import predict_table
+    from nearvote.tables import write_csv
+
+    if options.out and options.out.exists() and Path(table).exists() and options.out.samefile(table):
+        raise InvalidInputError(f"--out {options.out} is the input table, which would be lost")
+    with _output(options.out) as file:
+        write_csv(predict_table(table, options), file)
+
+
+@with_options(EvaluateOptions)
+def evaluate(table: TableFile, options: EvaluateOptions, json: Json = False) -> None:
+    with progress() as report:
+        from nearvote.commands.evaluate import evaluate_table
+
+        result = evaluate_table(table, options, report)
+    show_notes([*result["notes"], *result["failures"]])
+    show_json(result) if json else show_evaluation(result)
+    raise typer.Exit(1 if result["failures"] else 0)
+
+
+@with_options(UpdateOptions)
+def update(directory: Directory, options: UpdateOptions, json: Json = False) -> None:
+    from nearvote.commands.update import update
+
+    result = update(directory, options)
+    erasure = ["Earlier versions still hold the erased rows, until `nearvote prune` deletes them."]
+    show_notes(result["notes"] + erasure * bool(options.remove))
+    if json:
+        return show_json(result)
+    say(f"Saved {result['version']}: {result['added']:,} rows added and {result['removed']:,} erased")
+    show_next_step(result, directory)
+
+
+@contextmanager
+def _output(path: Path | None) -> Iterator[BinaryIO]:
+    """A regular file appears whole or not at all, so a refused row costs no earlier results."""
+    if path is None:
+        yield sys.stdout.buffer
+    elif path.exists() and not path.is_file():
+        with path.open("wb") as device:
+            yield device
+    else:
+        path = path.resolve()
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
+                yield file
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""What turns a point and its neighbours into an estimate."""

@@ -1,0 +1,78 @@
+"""Every challenger as plain arrays: an optional expansion of the point, then dense layers.
+
+Naive Bayes is one layer over the point and its square. A linear SVM is one layer and a calibrating one. A kernel
+SVM is the same over the kernel values of its support vectors. A neural network has ReLU between its layers.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from nearvote.model.arrays import Float32s, Floats
+from nearvote.model.compiled import kernel, reads, writes
+from nearvote.model.predictors.vote import Estimate
+
+Expansion = Literal["none", "squares", "rbf", "poly"]
+"""The polynomial kernel is cubic."""
+
+_ROWS_AT_ONCE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    weights: tuple[Floats, ...]
+    biases: tuple[Floats, ...]
+    support: Floats
+    """Features x support vectors. Empty unless the expansion is a kernel."""
+    expansion: Expansion = "none"
+    gamma: float = 0.0
+    relu: bool = False
+    spread: float | None = None
+    """For regression, the typical error. None means that the outputs are the classes' logits."""
+
+    def estimate(self, points: Float32s) -> Estimate:
+        blocks = range(0, len(points), _ROWS_AT_ONCE)
+        outputs = np.concatenate([self._outputs(points[start : start + _ROWS_AT_ONCE]) for start in blocks])
+        if self.spread is not None:
+            return Estimate.of_values(outputs[:, 0].copy(), np.full(len(points), self.spread))
+        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        return Estimate.of_classes(outputs.argmax(axis=1).astype(np.int32), odds / odds.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def _support_squares(self) -> Floats:
+        return np.square(self.support).sum(axis=0)
+
+    def _outputs(self, points: Float32s) -> Floats:
+        signal = points.astype(np.float64)
+        if self.expansion == "squares":
+            signal = np.concatenate([signal, np.square(signal)], axis=1)
+        elif self.expansion == "poly":
+            base = self.gamma * _product(signal, self.support) + 1
+            signal = base * base * base
+        elif self.expansion == "rbf":
+            squares = np.square(signal).sum(axis=1, keepdims=True) + self._support_squares
+            signal = np.exp(-self.gamma * np.maximum(squares - 2 * _product(signal, self.support), 0))
+        for layer, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            signal = _product(np.maximum(signal, 0) if self.relu and layer else signal, weights) + bias
+        return signal
+
+
+def _product(rows: Floats, matrix: Floats) -> Floats:
+    """`rows @ matrix`, added up in one fixed order. BLAS would round differently by batch size and by threads."""
+    if rows.shape[1] != len(matrix):
+        raise ValueError(f"cannot multiply {rows.shape} by {matrix.shape}")
+    totals = np.zeros((len(rows), matrix.shape[1]))
+    _add_products(rows, matrix, totals)
+    return totals
+
+
+@kernel(reads("float64", 2), reads("float64", 2), writes("float64", 2))
+def _add_products(rows: Floats, matrix: Floats, totals: Floats) -> None:
+    for inner in range(len(matrix)):
+        for row in range(len(rows)):
+            value = rows[row, inner]
+            if value != 0:
+                for column in range(matrix.shape[1]):
+                    totals[row, column] += value * matrix[inner, column]

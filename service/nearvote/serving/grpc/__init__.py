@@ -1,0 +1,1 @@
+"""The gRPC transport, and the services on it."""

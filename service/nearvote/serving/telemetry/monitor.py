@@ -1,0 +1,97 @@
+"""What a worker observes. Calls only append to a list; another thread sums those up a few times a second."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearvote.model.features.encoder import Encoded
+from nearvote.serving.registry import Registry, Served
+from nearvote.serving.telemetry.metrics import BUCKETS, Key, Report
+from nearvote.serving.telemetry.shadow import Shadow
+from nearvote_client.results import Prediction
+from nearvote_client.rows import Rows
+
+
+class Monitor:
+    """Safe on any thread. If it is not enabled, it keeps nothing."""
+
+    def __init__(self, registry: Registry, enabled: bool, shadow: Shadow | None) -> None:
+        self._registry, self._shadow = registry, shadow
+        most = None if enabled else 0
+        self._calls: deque[tuple[str, str, float]] = deque(maxlen=most)
+        self._sizes: deque[tuple[str, int]] = deque(maxlen=most)
+        self._blocks: deque[tuple[Served, Encoded, Prediction]] = deque(maxlen=most)
+        self._reloads: deque[Key] = deque(maxlen=most)
+
+    def ended(self, method: str, code: str, seconds: float) -> None:
+        self._calls.append((method, code, seconds))
+
+    def requested(self, served: Served, rows: Rows, prediction: Prediction) -> None:
+        self._sizes.append((served.name, len(rows.values)))
+        if self._shadow:
+            self._shadow.offer(served, rows, prediction)
+
+    def answered(self, served: Served, encoded: Encoded, prediction: Prediction) -> None:
+        """One search, which may serve several requests or a part of one."""
+        self._blocks.append((served, encoded, prediction))
+
+    def reloaded(self, model: str, result: str) -> None:
+        self._reloads.append(("reloads", model, result))
+
+    def report(self) -> Report:
+        """All since the last report."""
+        counts: Counter[Key] = Counter(_drain(self._reloads))
+        for (method, code), seconds in _grouped(
+            ((method, code), seconds) for method, code, seconds in _drain(self._calls)
+        ):
+            counts["calls", method, code] += len(seconds)
+            _observe(counts, "call_seconds", method, seconds)
+        for model, sizes in _grouped(_drain(self._sizes)):
+            _observe(counts, "request_rows", model, sizes)
+        histograms = {}
+        for served, blocks in _grouped((block[0], block[1:]) for block in _drain(self._blocks)):
+            bins = _count_rows(counts, served, *zip(*blocks, strict=True))
+            histograms[served.name, served.model.version] = (served.model.encoder.schema.names, served.profile, bins)
+        if self._shadow:
+            counts.update(self._shadow.counts())
+        versions = {name: served.model.version for name, served in self._registry.served.items()}
+        return Report(counts, histograms, versions, set(self._registry.stale))
+
+
+def _drain(items: deque[Any]) -> Iterator[Any]:
+    return (items.popleft() for _ in range(len(items)))
+
+
+def _grouped(pairs: Iterator[tuple[Any, Any]]) -> Any:
+    groups: dict[Any, list[Any]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups.items()
+
+
+def _observe(counts: Counter[Key], histogram: str, label: str, values: list[Any]) -> None:
+    counts[histogram, label, "sum"] += sum(values)
+    for bucket, count in enumerate(np.bincount(np.searchsorted(BUCKETS[histogram], values)).tolist()):
+        counts[histogram, label, bucket] += count
+
+
+def _count_rows(
+    counts: Counter[Key], served: Served, encoded: tuple[Encoded, ...], answers: tuple[Prediction, ...]
+) -> Any:
+    """Returns the rows' counts in the bins of the training profile."""
+    name, model = served.name, served.model
+    bins = served.profile.histogram(np.concatenate([block.cells for block in encoded]))
+    _observe(counts, "search_rows", name, [len(block.points) for block in encoded])
+    counts["rows", name] += int(bins[0].sum())
+    counts["review_rows", name] += int(np.concatenate([block.needs_review for block in answers]).sum())
+    winners = np.bincount(np.concatenate([block.winners for block in answers]))
+    counts.update({("predictions", name, model.classes[code]): int(winners[code]) for code in np.flatnonzero(winners)})
+    counts.update(
+        ("unseen_levels", name, feature) for block in encoded for row in block.unseen.values() for feature in row
+    )
+    for feature, missing in zip(model.encoder.schema.features, bins[:, -1].tolist(), strict=True):
+        if feature.optional:
+            counts["missing_values", name, feature.name] += missing
+    return bins

@@ -1,0 +1,128 @@
+"""Reads CSV and its relatives, a block at a time."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from nearvote.model.features.cells import is_number
+from nearvote.options import ReadOptions
+from nearvote.tables.layout import SAMPLE_LINES, Layout, find_layout
+from nearvote.tables.parts import Part, refuse_totals
+from nearvote.tables.records import (
+    SPACES,
+    QuoteError,
+    Record,
+    sample_records,
+    split_lines,
+    split_records,
+    split_regular,
+)
+from nearvote.tables.separators import find_separator, named_separator
+from nearvote_client.errors import InvalidInputError
+
+EXCEL_HINT = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
+
+
+def read_delimited(blocks: Iterator[bytes], name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
+    def where(line: int) -> str:
+        return f"{name}, line {line}"
+
+    start = next(blocks, b"")
+    while len(_first_lines(start, SAMPLE_LINES)) == len(start) and (block := next(blocks, b"")):
+        start += block
+    if hint := EXCEL_HINT.match(start):
+        start = start[hint.end() :]
+    head = _first_lines(start, SAMPLE_LINES)
+    if options.separator is not None:
+        separator = named_separator(options.separator)
+    else:
+        separator = hint[1].decode() if hint else find_separator(head, expect)
+    if sample := sample_records(head, separator):
+        layout = find_layout(sample, options.header, expect, where)
+        data = chain([start[len(_first_lines(start, layout.first_line - 1)) :]], blocks)
+        floats = _fractions(sample, layout) if separator == "," and options.decimal != "," else set()
+        for part in refuse_totals(_split(data, separator, layout, floats, where), where):
+            yield replace(part, separator=separator)
+
+
+def _fractions(sample: Sequence[Record], layout: Layout) -> set[int]:
+    """The columns whose first cells are all numbers, and include one that can only have a decimal point."""
+    rows = [fields for line, fields in sample if line >= layout.first_line and len(fields) == layout.width][:20]
+    return {
+        index
+        for index in layout.names
+        if all(is_number(row[index], ".") for row in rows) and not all(is_number(row[index], ",") for row in rows)
+    }
+
+
+def _with_floats(block: bytes, line: int, layout: Layout, floats: set[int], where: Callable[[int], str]) -> Part | None:
+    """Read a block with no quotes straight into floats, at half the cost of going through text; None if it resists."""
+
+    def spelling(index: int) -> pl.Series:
+        return pl.read_csv(block, has_header=False, columns=[index], infer_schema=False).to_series()
+
+    if not floats or b'"' in block or (fields := split_regular(block, ",", layout.width, floats)) is None:
+        return None
+    # A column without gaps shows that no row is blank, so the spellings will line up.
+    if all(fields.to_series(index).has_nulls() for index in floats):
+        return None
+    part = layout.select(fields, np.arange(line, line + fields.height), where)
+    return replace(part, spellings={layout.names[index]: partial(spelling, index) for index in floats})
+
+
+def _first_lines(block: bytes, count: int) -> bytes:
+    return b"".join(islice(io.BytesIO(block), count))
+
+
+def _split(
+    blocks: Iterator[bytes], separator: str, layout: Layout, floats: set[int], where: Callable[[int], str]
+) -> Iterator[Part]:
+    """Make a part of each block, in the quickest way that the block allows."""
+    line, unfinished = layout.first_line, b""
+    # The empty block marks the end, where an open quote can wait no longer.
+    for arrived in chain(filter(None, blocks), [b""]):
+        block, unfinished = unfinished + arrived, b""
+        if not block:
+            return
+        if part := _with_floats(block, line, layout, floats, where):
+            yield part
+            line += part.frame.height
+            continue
+        if (fields := split_regular(block, separator, layout.width)) is not None:
+            yield layout.select(fields, np.arange(line, line + fields.height), where)
+            line += fields.height
+            continue
+        records: list[Record] = []
+        try:
+            records.extend(split_records(block, separator, line))
+        except QuoteError as error:
+            rest = block[len(_first_lines(block, error.line - line)) :]
+            if error.unfinished and arrived:
+                unfinished = rest
+            elif separator in ("\t", SPACES):
+                # Tab-separated text is usually written with no quoting at all.
+                records += split_lines(rest, separator, error.line)
+            else:
+                raise InvalidInputError(
+                    f"{where(error.line)}: a field opens with a quote but does not end with one"
+                ) from None
+        lines = np.array([record.line for record in records], np.int64)
+        yield layout.select(_as_frame(records, layout.width, where), lines, where)
+        line += block.count(b"\n") - unfinished.count(b"\n")
+
+
+def _as_frame(records: Sequence[Record], width: int, where: Callable[[int], str]) -> pl.DataFrame:
+    for line, fields in records:
+        if len(fields) != width:
+            raise InvalidInputError(
+                f"{where(line)}: expected {width} field{'s' * (width != 1)}, got {len(fields)}; "
+                "mend the line, or name the right --separator"
+            )
+    schema = dict.fromkeys(map(str, range(width)), pl.String)
+    return pl.DataFrame([fields for _, fields in records], schema, orient="row")

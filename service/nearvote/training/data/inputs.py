@@ -1,0 +1,86 @@
+"""Reads the training table, and sets its test rows aside."""
+
+from dataclasses import dataclass, replace
+
+from nearvote.model.arrays import Ints
+from nearvote.model.features.encoder import LARGEST
+from nearvote.model.features.schema import quoted
+from nearvote.options import TrainOptions
+from nearvote.tables import Source, Table, read_table
+from nearvote.training.data.dataset import (
+    LARGEST_VALUE,
+    Dataset,
+    check_values,
+    dataset_from,
+    ids_of,
+    infer_task,
+    schema_from,
+)
+from nearvote.training.data.roles import Role, assign_roles, named_columns
+from nearvote.training.data.splits import Splitter, splitter_for
+from nearvote.training.data.training_set import Study
+from nearvote.training.fit.decision import parse_costs
+from nearvote_client.errors import InvalidInputError
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    table: Table
+    roles: list[Role]
+    data: Dataset
+    """Every usable row of the table."""
+    splitter: Splitter
+    study: Study
+    test_table: Table
+    """The training table again, unless --test names another."""
+    test: Dataset
+
+    def with_test_rows(self) -> tuple[Dataset, Splitter]:
+        """For --refit. Rows of a separate test table are numbered on from the training table's."""
+        if self.test_table is self.table:
+            return self.data.with_classes(self.study.data.classes), self.splitter
+        data = self.study.data.joined(replace(self.test, numbers=self.test.numbers + len(self.table)))
+        plainly = self.study.options.model_copy(update={"time": None, "group": None})
+        return data, splitter_for(self.table, data, plainly, [])
+
+    def ids(self, column: str, rows: Ints) -> list[str]:
+        ids = ids_of(self.table, self.data.schema, column)
+        if rows.max() >= len(ids):
+            ids += ids_of(self.test_table, self.data.schema, column)
+        return [ids[row] for row in rows.tolist()]
+
+
+def prepare(source: Source, options: TrainOptions, notes: list[str]) -> Inputs:
+    table = read_table(source, options, expect=named_columns(options))
+    roles, target = assign_roles(table, options), table.require(options.target)
+    task, schema = options.task or infer_task(table, target), schema_from(table, roles, options)
+    if not options.task:
+        what, other = ("classes", "regress") if task == "classify" else ("a quantity", "classify")
+        notes.append(f"{quoted(target)} looks like {what}, so the task is {task}; --task {other} overrides that.")
+
+    def labelled(part: Table, weight: str | None) -> Dataset:
+        data = dataset_from(part, schema, target, task, weight and table.require(weight))
+        check_values(part, data, LARGEST if options.scale == "none" else LARGEST_VALUE)
+        if len(data) < len(part):
+            lacking = "no target or a weight of 0" if weight else "no target"
+            notes.append(f"{len(part) - len(data):,} rows of {part.name} have {lacking}, and are left out.")
+        return data
+
+    data = labelled(table, options.sample_weight)
+    splitter = splitter_for(table, data, options, notes)
+    kept, held = splitter.hold_out(options.test_fraction if options.test is None else 0)
+    training = (data.take(kept) if len(held) else data).with_classes()
+    study = Study.of(training, splitter.take(kept), options, notes)
+    if options.test is None:
+        test_table, test = table, data.take(held)
+    else:
+        test_table = read_table(options.test, options, expect=table.columns if table.has_header else ())
+        test = labelled(test_table, options.sample_weight if options.refit else None)
+    test = test.with_classes(training.classes)
+    # What can be refused is refused before the long work.
+    parse_costs(options.costs, training.classes)
+    if options.subgroup and not len(test):
+        raise InvalidInputError("--subgroup scores the test rows, and there are none")
+    for name in options.subgroup:
+        test_table.require(name)
+    return Inputs(table, roles, data, splitter, study, test_table, test)

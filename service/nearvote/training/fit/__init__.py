@@ -1,0 +1,1 @@
+"""Learns each part of a model from training rows, and from no others."""

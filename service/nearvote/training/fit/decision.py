@@ -1,0 +1,79 @@
+"""Fits calibration, costs and the novelty scale to out-of-fold results."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nearvote.model.arrays import Floats
+from nearvote.model.decision import Decision
+from nearvote.model.features.schema import quoted
+from nearvote.model.predictors.vote import Estimate
+from nearvote.training.data.training_set import Study
+from nearvote_client.errors import InvalidInputError
+
+_QUANTILES = 1000
+_KNOTS = 201
+_FEWEST_FOR_ISOTONIC = 200
+"""With fewer rows of a class than this, an isotonic fit follows noise, and a sigmoid does better."""
+_FLOOR = 1e-4
+_NOTHING = np.empty((0, 0))
+
+
+def fit_decision(study: Study, nearest: Floats, estimates: Sequence[Estimate]) -> Decision:
+    """`estimates` are each fold's for its held-out rows. Only calibration needs them."""
+    options, calibration = study.options, _NOTHING
+    if options.calibrate:
+        targets, scores = study.held_out_targets, Estimate.joined(estimates).probabilities
+        calibration = np.array([_calibrate(scores[:, code], targets == code) for code in range(scores.shape[1])])
+    reference = np.quantile(nearest, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+    costs = parse_costs(options.costs, study.data.classes)
+    return Decision(options.max_novelty, options.min_confidence, reference, calibration, costs)
+
+
+def check_new_classes(decision: Decision, known: Sequence[str], classes: Sequence[str]) -> None:
+    """`classes` begins with those `known`."""
+    if len(classes) > len(known) and (decision.calibration.size or decision.costs.size):
+        raise InvalidInputError(
+            f"class {quoted(classes[len(known)])} is new, so it has no calibration or cost; train again with it"
+        )
+
+
+def _calibrate(scores: Floats, is_class: Any) -> Floats:
+    """The class's probability at each knot. Never quite 0, so that the classes can always be normalised."""
+    from sklearn.isotonic import IsotonicRegression
+    from sklearn.linear_model import LogisticRegression
+
+    knots, fewer = np.linspace(0, 1, _KNOTS), min(is_class.sum(), (~is_class).sum())
+    if fewer >= _FEWEST_FOR_ISOTONIC:
+        # Fitted at the knots that it is stored at, so that scores between two of them are not torn apart.
+        snapped = np.round(scores * (_KNOTS - 1)) / (_KNOTS - 1)
+        mapped = IsotonicRegression(out_of_bounds="clip").fit(snapped, is_class).predict(knots)
+    elif fewer:
+        mapped = (
+            LogisticRegression(C=100).fit(scores[:, np.newaxis], is_class).predict_proba(knots[:, np.newaxis])[:, 1]
+        )
+    else:
+        mapped = knots
+    return np.maximum(mapped, _FLOOR)
+
+
+def parse_costs(entries: Sequence[str], classes: Sequence[str]) -> Floats:
+    """Actual x predicted, from `ACTUAL:PREDICTED=COST`. Labels may themselves hold `:` and `=`."""
+    if not entries:
+        return _NOTHING
+    costs = 1 - np.eye(len(classes))
+    for entry in (part for joined in entries for part in re.sub(r"(=[\d.]+)\s*,", "\\1\n", joined).splitlines()):
+        pair, _, amount = entry.strip().rpartition("=")
+        cuts = [(pair[:cut], pair[cut + 1 :]) for cut, letter in enumerate(pair) if letter == ":"]
+        named = [labels for labels in cuts if set(labels) <= set(classes)]
+        cost = float(amount) if re.fullmatch(r"\d+\.?\d*(e\d+)?|\.\d+", amount) else math.nan
+        if len(named) != 1 or not math.isfinite(cost):
+            raise InvalidInputError(
+                f"--costs takes ACTUAL:PREDICTED=COST with a cost of 0 or more, such as {classes[1]}:{classes[0]}=5; "
+                f"got {quoted(entry)}"
+            )
+        costs[classes.index(named[0][0]), classes.index(named[0][1])] = cost
+    return costs

@@ -1,0 +1,82 @@
+"""Builds the IVF index, and measures what it trades for speed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearvote.model.arrays import Float32s
+from nearvote.model.predictors.vote import Vote
+from nearvote.model.search.choice import exact_search
+from nearvote.model.search.distance import Found, Points, Search
+from nearvote.model.search.flat import FlatSearch
+from nearvote.model.search.ivf import ROWS_PER_LIST, IvfSearch, list_count
+from nearvote.training.data.splits import Splitter
+
+_FEWEST_LISTS = 16
+_PROBE_ROWS = 2000
+_TIMED_ROWS = 256
+
+
+def approximate(
+    points: Points, vote: Vote, splitter: Splitter, recall: float, notes: list[str]
+) -> tuple[Search | None, dict[str, Any] | None]:
+    """The tuned index and its trade-off, or nothing for a table too small to gain from one."""
+    count = len(points.leaders())
+    held_in, held_out = replace(splitter, times=None).hold_out(min(0.1, _PROBE_ROWS / len(points.vectors)))
+    if list_count(count) < _FEWEST_LISTS or len(held_in) < vote.k or not len(held_out):
+        notes.append(
+            f"The index stays flat and exact: IVF needs {_FEWEST_LISTS * ROWS_PER_LIST} distinct rows, and more than k."
+        )
+        return None, None
+
+    # A row in the index would always find itself, so recall is measured with the probing rows taken out.
+    search = IvfSearch.build(points, splitter.seed)
+    queries, rest = points.vectors[held_out[:_PROBE_ROWS]], Points.of(points.vectors[held_in], points.metric)
+    trial, exact = search.over(rest), exact_search(rest, "auto", vote.k)
+    weights = vote.row_weights
+    vote = replace(vote, targets=vote.targets[held_in], row_weights=weights[held_in] if len(weights) else weights)
+    truth = exact.nearest(queries, vote.k)
+    flat_seconds, exact_seconds = (_seconds(each, queries, vote.k) for each in (FlatSearch(rest), exact))
+    measured: dict[int, dict[str, float]] = {}
+
+    def reaches(nprobe: int) -> bool:
+        trial.index.nprobe = nprobe
+        found, seconds = trial.nearest(queries, vote.k), _seconds(trial, queries, vote.k)
+        measured[nprobe] = {
+            "nprobe": nprobe,
+            "recall": _recall(found, truth),
+            "agreement": float(np.mean(vote.sweep(found)[-1] == vote.sweep(truth)[-1])),
+            "speedup": flat_seconds / seconds,
+            "speedup_over_exact": exact_seconds / seconds,
+        }
+        return measured[nprobe]["recall"] >= recall
+
+    search.index.nprobe = _smallest(reaches, search.index.nlist)
+    chosen = measured[search.index.nprobe]
+    if chosen["speedup_over_exact"] < 1:
+        notes.append(f"The exact {exact.name} search is faster than IVF on this table; consider dropping --index ivf.")
+    return search, {"nlist": search.index.nlist, **chosen, "curve": [measured[nprobe] for nprobe in sorted(measured)]}
+
+
+def _smallest(reaches: Callable[[int], bool], most: int) -> int:
+    low, high = 0, 1
+    while not reaches(high) and high < most:
+        low, high = high, min(2 * high, most)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if reaches(middle) else (middle, high)
+    return high
+
+
+def _recall(found: Found, truth: Found) -> float:
+    both = np.sort(np.concatenate([found.rows, truth.rows], axis=1), axis=1)
+    return np.count_nonzero(both[:, 1:] == both[:, :-1]) / truth.rows.size
+
+
+def _seconds(search: Search, queries: Float32s, k: int) -> float:
+    started = time.perf_counter()
+    search.nearest(queries[:_TIMED_ROWS], k)
+    return time.perf_counter() - started

@@ -1,0 +1,1 @@
+"""Chooses k, the distance and the kind of model by cross-validation."""

@@ -1,0 +1,79 @@
+"""Our scores are scikit-learn's."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from nearvote.evaluation.scores import SCORES
+from samples import blobs, frame
+
+PEERS = {
+    "accuracy": metrics.accuracy_score,
+    "balanced_accuracy": metrics.balanced_accuracy_score,
+    "macro_f1": partial(metrics.f1_score, average="macro"),
+    "rmse": metrics.root_mean_squared_error,
+    "mae": metrics.mean_absolute_error,
+    "r2": metrics.r2_score,
+}
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_hold_out_figures(fit, classes):
+    (x, y), (new_x, new_y) = (blobs(seed=seed, classes=classes or 2, apart=0.6) for seed in (0, 1))
+    if not classes:
+        y, new_y = x[:, 0] ** 2, new_x[:, 0] ** 2 + 1
+    model, result = fit(frame(x, y), test=frame(new_x, new_y), k=9, **{"positive": "class 0"} if classes == 2 else {})
+    answer, test = model.predict(new_x), result["test"]
+    expected = {
+        name: PEERS[name](new_y, answer.labels or answer.values)
+        for name in list(PEERS)[slice(3) if classes else slice(3, 6)]
+    }
+    if classes:
+        expected["log_loss"] = metrics.log_loss(new_y, answer.probabilities)
+        assert test["confusion"]["counts"] == metrics.confusion_matrix(new_y, answer.labels).tolist()
+    else:
+        assert test["baseline"]["r2"] == pytest.approx(metrics.r2_score(new_y, np.full(300, y.mean())))
+    if classes == 2:
+        ranked = (new_y == "class 0", answer.probabilities[:, 0])
+        expected |= {
+            "roc_auc": metrics.roc_auc_score(*ranked),
+            "average_precision": metrics.average_precision_score(*ranked),
+        }
+        assert 0.1 < test["top_decile_recall"] <= 30 / ranked[0].sum()
+    assert {name: test[name] for name in expected} == pytest.approx(expected)
+    assert all(low < test[name] < high for name, (low, high) in test["intervals"].items())
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_every_score_can_choose_k(fit, name):
+    x, y = blobs(apart=0.6)
+    _, result = fit(frame(x, x[:, 0] * x[:, 1] if name in ("rmse", "mae") else y), score=name, k_max=15)
+    best = min if name in ("rmse", "mae", "log-loss") else max
+    assert result["cv"]["score"][result["k"] - 1] == pytest.approx(best(result["cv"]["score"]))
+    assert len(set(result["cv"]["score"])) > 5
+
+
+def test_labels_that_training_never_saw_are_named_and_count_as_mistakes(fit):
+    x, y = blobs(apart=50)
+    _, result = fit(frame(x, y), test=frame(x[:10], ["new", "new", *y[2:10]]))
+    assert result["test"]["accuracy"] == 0.8
+    assert '"new" (2)' in " ".join(result["notes"])
+
+
+def test_subgroups_are_scored_also_for_a_column_that_is_no_feature(fit):
+    x, y = blobs(apart=50)
+    test = frame(
+        x[:40],
+        [*y[:30], *np.roll(np.unique(y), 1)[np.unique(y, return_inverse=True)[1][30:40]]],
+        site=["a"] * 30 + ["b"] * 10,
+    )
+    _, result = fit(frame(x, y, site=["a"] * 300), test=test, ignore="site", subgroup=["site", "x0"])
+    subgroups = result["test"]["subgroups"]
+    assert [(each["group"], each["rows"], each["accuracy"]) for each in subgroups["site"]] == [
+        ("a", 30, 1),
+        ("b", 10, 0),
+    ]
+    assert len(subgroups["x0"]) == 4
+    assert sum(each["rows"] for each in subgroups["x0"]) == 40
