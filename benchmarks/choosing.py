@@ -13,43 +13,43 @@ from sklearn.preprocessing import StandardScaler
 from measure import fastest, heading, row, trained
 from nearvote.options import TrainOptions
 from nearvote.training.data.inputs import prepare
-from nearvote.training.data.training_set import Study
+from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.runner import LocalRunner, Runner, silently
 from nearvote.training.selection.cross_validation import CrossValidation
-from nearvote.training.selection.tuning import Choice, choose
+from nearvote.training.selection.tuning import TunedKnn, choose
 from tables import abalone, letter
 
 
-def study_of(table: Any, **options: Any) -> Study:
-    return prepare(table, TrainOptions(**{"target": "y", "out": "unused", "test_fraction": 0} | options), []).study
+def training_set_of(table: Any, **options: Any) -> TrainingSet:
+    return prepare(table, TrainOptions(**{"target": "y", "out": "unused", "test_fraction": 0} | options), []).training
 
 
-def choose_k(study: Study, runner: Runner | None = None) -> Choice:
+def choose_k(training: TrainingSet, runner: Runner | None = None) -> TunedKnn:
     runner = runner or LocalRunner()
-    return choose(CrossValidation(study, runner, runner.share(study), silently), [])
+    return choose(CrossValidation(training, runner, runner.share(training), silently), [])
 
 
-def grid_search(study: Study, algorithm: str) -> tuple[float, Any]:
+def grid_search(training: TrainingSet, algorithm: str) -> tuple[float, Any]:
     pipeline = make_pipeline(StandardScaler(), KNeighborsClassifier(algorithm=algorithm))
     search = GridSearchCV(
-        pipeline, {"kneighborsclassifier__n_neighbors": range(1, 61)}, cv=study.folds, n_jobs=-1, refit=False
+        pipeline, {"kneighborsclassifier__n_neighbors": range(1, 61)}, cv=training.folds, n_jobs=-1, refit=False
     )
     started = time.perf_counter()
-    search.fit(study.data.rows.values, study.data.targets)
+    search.fit(training.data.rows.values, training.data.targets)
     return time.perf_counter() - started, search.cv_results_["mean_test_score"]
 
 
 def main() -> None:
     heading("Choosing k, seconds", "Table", "GridSearchCV", "nearvote", "ratio", "all of `train`", "with `--tune full`")
-    grid_search(study_of(abalone().train.head(200)), "brute")  # starts its worker processes
+    grid_search(training_set_of(abalone().train.head(200)), "brute")  # starts its worker processes
     for name, case in (("abalone", abalone()), ("letter", letter())):
-        study = study_of(case.train, k_max=60)
+        training = training_set_of(case.train, k_max=60)
         theirs, scores = min(
-            (grid_search(study, algorithm) for algorithm in ("brute", "kd_tree")), key=lambda run: run[0]
+            (grid_search(training, algorithm) for algorithm in ("brute", "kd_tree")), key=lambda run: run[0]
         )
-        assert np.allclose(choose_k(study).curve.scores.mean(axis=0), scores, atol=0.02)  # tied votes differ
+        assert np.allclose(choose_k(training).curve.scores.mean(axis=0), scores, atol=0.02)  # tied votes differ
         whole = {tune: partial(trained, name, case.train, tune=tune) for tune in ("k", "full")}
-        ours = fastest({"search": partial(choose_k, study), **whole})
+        ours = fastest({"search": partial(choose_k, training), **whole})
         row(name, theirs, ours["search"], f"{theirs / ours['search']:.0f}×", ours["k"], ours["full"])
 
 

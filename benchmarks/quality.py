@@ -58,7 +58,7 @@ def as_frame(data: Dataset) -> pd.DataFrame:
 def peer_score(path: Path, **options: Any) -> tuple[float, int]:
     """Imputer, scaler, one-hot or TF-IDF, and k-NN with k searched in our folds. Accuracy or RMSE, and k."""
     inputs = prepare(path, TrainOptions(out=Path("unused"), **options), [])
-    train, test, features = inputs.study.data, inputs.test, inputs.data.schema.features
+    train, test, features = inputs.training.data, inputs.test, inputs.data.schema.features
     steps: list[Any] = [
         (
             "numbers",
@@ -68,10 +68,10 @@ def peer_score(path: Path, **options: Any) -> tuple[float, int]:
         ("levels", OneHotEncoder(handle_unknown="ignore"), [f.name for f in features if f.kind == "category"]),
         *((f.name, TfidfVectorizer(max_features=1000), f.name) for f in features if f.kind == "text"),
     ]
-    knn = (KNeighborsClassifier if train.classes else KNeighborsRegressor)(metric=inputs.study.metric)
+    knn = (KNeighborsClassifier if train.classes else KNeighborsRegressor)(metric=inputs.training.metric)
     pipeline = Pipeline([("columns", ColumnTransformer(steps, sparse_threshold=0.1)), ("knn", knn)])
     scoring = "accuracy" if train.classes else "neg_root_mean_squared_error"
-    search = GridSearchCV(pipeline, {"knn__n_neighbors": PEER_KS}, scoring=scoring, cv=inputs.study.folds, n_jobs=-1)
+    search = GridSearchCV(pipeline, {"knn__n_neighbors": PEER_KS}, scoring=scoring, cv=inputs.training.folds, n_jobs=-1)
     search.fit(as_frame(train), train.targets)
     return abs(search.score(as_frame(test), test.targets)), search.best_params_["knn__n_neighbors"]
 

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import nearvote
-from choosing import choose_k, study_of
+from choosing import choose_k, training_set_of
 from load import PREDICT, memory_mb, nearvote_command, predict_request, running
 from measure import WORK, fastest, heading, row, trained
 from nearvote.tables import read_table
@@ -135,7 +135,7 @@ def cluster() -> None:
     from distributed import LocalCluster
 
     table, times = flights().train, {}
-    study = study_of(table, k_max=60)
+    training = training_set_of(table, k_max=60)
     heading("Flights on one-thread Dask workers, seconds", "Workers", "choosing k", "all of `train`")
     for workers in (1, 2):
         with LocalCluster(
@@ -143,9 +143,9 @@ def cluster() -> None:
         ) as dask:
             address = dask.scheduler_address
             with runner_for(address) as runner:
-                assert np.array_equal(choose_k(study, runner).curve.scores, choose_k(study).curve.scores)
+                assert np.array_equal(choose_k(training, runner).curve.scores, choose_k(training).curve.scores)
                 runs = {
-                    "search": partial(choose_k, study, runner),
+                    "search": partial(choose_k, training, runner),
                     "whole": partial(trained, "cluster", table, k_max=60, scheduler=address),
                 }
                 times[workers] = list(fastest(runs, rounds=3, budget=15).values())

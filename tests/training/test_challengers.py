@@ -35,15 +35,17 @@ SETTINGS = [
     [(table, *each) for table in TABLES for each in SETTINGS if (table, each[0]) != ("quantity", "naive-bayes")],
 )
 def test_the_network_agrees_with_its_estimator(table, algorithm, settings):
-    study = prepare(TABLES[table][0], TrainOptions(out="unused", **TABLES[table][1]), []).study
-    encoder, network, estimators = fit_challenger(algorithm, settings, study.data, study.splitter, study.options)
-    examples = Examples.of(encoder, study.data, study.options)
+    training = prepare(TABLES[table][0], TrainOptions(out="unused", **TABLES[table][1]), []).training
+    encoder, network, estimators = fit_challenger(
+        algorithm, settings, training.data, training.splitter, training.options
+    )
+    examples = Examples.of(encoder, training.data, training.options)
     ours, x = network.estimate(dense(examples.x).astype(np.float32)), examples.x
-    if not study.data.classes:
+    if not training.data.classes:
         np.testing.assert_allclose(ours.values, estimators[0].predict(x) * examples.target_std + examples.target_mean)
         return
     if algorithm == "naive-bayes":
-        prior = np.log(study.data.class_counts() / len(study.data))
+        prior = np.log(training.data.class_counts() / len(training.data))
         theirs = softmax(
             prior + sum(each.predict_joint_log_proba(dense(x[:, at])) - prior for each, at in estimators), axis=1
         )

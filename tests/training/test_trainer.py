@@ -47,7 +47,7 @@ def test_the_curve_equals_the_oracle_with_a_scaler_per_fold(fit):
     x, y = blobs(apart=0.7)
     x[:3, 0] *= 100  # outliers, so that a scaler which saw the held-out rows would differ
     expected = []
-    for train, test in prepared(frame(x, y), test_fraction=0).study.folds:
+    for train, test in prepared(frame(x, y), test_fraction=0).training.folds:
         rows, _ = oracle.neighbors(*oracle.standardize(x[train], x[test]), 12)
         expected.append([np.mean(oracle.winners(y[train], rows[:, :k]) == y[test]) for k in range(1, 13)])
     _, result = fit(frame(x, y), k_max=12)
@@ -98,8 +98,10 @@ def test_splits_are_stratified_and_cover_every_row_once():
     x, _ = blobs(1000)
     inputs = prepared(frame(x, ["rare"] * 50 + ["common"] * 950))
     assert inputs.test.class_counts().tolist() == [190, 10]
-    assert [inputs.study.data.take(fold.test).class_counts().tolist() for fold in inputs.study.folds] == [[152, 8]] * 5
-    assert sorted(np.concatenate([fold.test for fold in inputs.study.folds])) == list(range(800))
+    assert [inputs.training.data.take(fold.test).class_counts().tolist() for fold in inputs.training.folds] == [
+        [152, 8]
+    ] * 5
+    assert sorted(np.concatenate([fold.test for fold in inputs.training.folds])) == list(range(800))
 
 
 def test_a_table_sorted_by_its_target_is_shuffled(fit):
@@ -129,18 +131,18 @@ def test_few_combinations_are_split_plainly(fit):
 def test_a_group_stays_on_one_side_of_every_split():
     groups = np.random.default_rng(0).integers(60, size=300)
     inputs = prepared(frame(*blobs(), patient=groups), group="patient")
-    training = groups[inputs.study.data.numbers]
+    training = groups[inputs.training.data.numbers]
     assert not set(training) & set(groups[inputs.test.numbers])
-    assert all(not set(training[train]) & set(training[test]) for train, test in inputs.study.folds)
+    assert all(not set(training[train]) & set(training[test]) for train, test in inputs.training.folds)
     assert "patient" not in inputs.data.schema.names
 
 
 def test_time_validates_forward():
     days = np.random.default_rng(0).integers(100, size=300)
     inputs = prepared(frame(*blobs(), day=days), time="day")
-    training = days[inputs.study.data.numbers]
+    training = days[inputs.training.data.numbers]
     assert training.max() < days[inputs.test.numbers].min()
-    assert [training[train].max() < training[test].min() for train, test in inputs.study.folds] == [True] * 5
+    assert [training[train].max() < training[test].min() for train, test in inputs.training.folds] == [True] * 5
 
 
 def test_the_range_of_k_is_capped_by_the_folds_and_widens_at_its_edge(fit):

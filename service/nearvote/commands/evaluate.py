@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearvote.commands.batches import Batch, answer_batches, batches_of
-from nearvote.evaluation.scorer import Assessment
+from nearvote.evaluation.scorer import Scorer
 from nearvote.model.features.drift import BINS, FEWEST_ROWS
 from nearvote.model.features.schema import quoted
 from nearvote.options import EvaluateOptions
@@ -21,7 +21,7 @@ from nearvote_client.errors import InvalidInputError
 def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress = silently) -> dict[str, Any]:
     manifest, model, profile = read_version(options.model, options.version)
     schema, scores = model.encoder.schema, manifest.provenance.scores
-    assessment = Assessment(model, scores["prior"], scores["positive"])
+    scorer = Scorer(model, scores["prior"], scores["positive"])
     histogram, rows_read = np.zeros((len(schema.features), BINS), np.int64), Counter[str]()
 
     def labelled() -> Iterator[Batch]:
@@ -33,21 +33,21 @@ def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress 
     with runner_for(options.scheduler) as runner:
         for (_, rows, data), prediction in answer_batches(runner, model, labelled()):
             assert data is not None
-            assessment.add(data, prediction)
+            scorer.add(data, prediction)
             histogram += profile.histogram(schema.read(rows).values)
-            progress(f"Scored {assessment.rows:,} rows", 0, 1)
+            progress(f"Scored {scorer.rows:,} rows", 0, 1)
     notes = []
-    if unlabelled := rows_read.total() - assessment.rows:
+    if unlabelled := rows_read.total() - scorer.rows:
         notes.append(f"{unlabelled:,} rows have no target, and are left out.")
-    if assessment.rows < FEWEST_ROWS:
+    if scorer.rows < FEWEST_ROWS:
         notes.append(f"With fewer than {FEWEST_ROWS} rows, chance alone can look like drift.")
-    figures = assessment.figures(next(iter(rows_read)), notes)
+    figures = scorer.figures(next(iter(rows_read)), notes)
     drift = dict(zip(schema.names, profile.drift(histogram).tolist(), strict=True))
     return {
         "version": model.version,
         "task": manifest.task,
         **figures,
-        "intervals": assessment.intervals(figures),
+        "intervals": scorer.intervals(figures),
         "drift": drift,
         "training": scores["test"],
         "scores_inherited_from": manifest.provenance.parent,

@@ -41,7 +41,7 @@ def key_of(score: Score) -> str:
     return score.name.replace("-", "_")
 
 
-class Assessment:
+class Scorer:
     """Scores of the answers count every row. Scores of the probabilities use a bounded, uniform sample."""
 
     def __init__(self, model: Model, prior: Sequence[float], positive: int) -> None:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from nearvote.model.arrays import Float32s, Ints
 from nearvote.model.decision import Decision
 from nearvote.model.features.encoder import Encoded, Encoder
-from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.layers import DenseLayers
 from nearvote.model.predictors.vote import Vote
-from nearvote.model.search.distance import Found, Search
+from nearvote.model.search.distance import Search, SearchResult
 from nearvote.model.threads import map_blocks
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.results import Neighbors, Prediction, concatenate
@@ -50,7 +50,7 @@ class Model:
     encoder: Encoder
     search: Search
     """For a challenger, over a sample of the training rows, and only to measure novelty."""
-    predictor: Vote | Network
+    predictor: Vote | DenseLayers
     decision: Decision
     origins: Origins
 
@@ -104,7 +104,7 @@ class Model:
         near = self._neighbors(found) if neighbors else None
         return Prediction(self.version, list(self.classes), *estimate, novelty, needs_review, unseen, near)
 
-    def _neighbors(self, found: Found) -> Neighbors:
+    def _neighbors(self, found: SearchResult) -> Neighbors:
         ids = self.origins.ids(found.rows.ravel())
         by_query = [ids[start : start + self.k] for start in range(0, len(ids), self.k)]
         return Neighbors(self.origins.rows[found.rows], found.distances, by_query)

@@ -14,9 +14,9 @@ import numpy as np
 
 from nearvote.model.features.encoder import Encoded
 from nearvote.serving.grpc.transport import Exchange
-from nearvote.serving.registry import Registry, Served
+from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote.serving.settings import ServeOptions
-from nearvote.serving.telemetry.call_log import Journal
+from nearvote.serving.telemetry.call_log import CallLog
 from nearvote.serving.telemetry.monitor import Monitor
 from nearvote_client.errors import DeadlineExceededError, ResourceExhaustedError
 from nearvote_client.results import Prediction
@@ -29,7 +29,7 @@ _HEAVY_BYTES_IN_MESSAGES = 4
 
 
 class Job(NamedTuple):
-    served: Served
+    loaded: LoadedVersion
     rows: Rows
     neighbors: bool
     first_row: int
@@ -51,11 +51,11 @@ class Dispatcher:
     """Call it on the loop's thread."""
 
     def __init__(
-        self, registry: Registry, options: ServeOptions, threads: int, journal: Journal, monitor: Monitor
+        self, registry: Registry, options: ServeOptions, threads: int, call_log: CallLog, monitor: Monitor
     ) -> None:
         self.waiting: deque[_Waiting] = deque()
         self._registry, self._options, self._threads = registry, options, threads
-        self._journal, self._monitor = journal, monitor
+        self._call_log, self._monitor = call_log, monitor
         self._light_seconds = 0.0
         self._pool_size = max(2, threads)
         self._pool = ThreadPoolExecutor(self._pool_size, thread_name_prefix="nearvote-heavy")
@@ -69,53 +69,53 @@ class Dispatcher:
                 rows = min(exchange.size // (8 * len(usual.manifest.features)), usual.max_rows)
                 return self._offload(exchange, partial(decode, exchange), rows * usual.seconds_per_row)
             job = decode(exchange)
-            seconds = len(job.rows.values) * job.served.seconds_per_row
+            seconds = len(job.rows.values) * job.loaded.seconds_per_row
             if seconds > _LIGHT_SECONDS and len(job.rows.values) > 1:
                 return self._offload(exchange, lambda: job, seconds)
             if self._light_seconds > self._options.max_backlog and self.waiting:
                 raise _overloaded()
             # Encoding is where rows are refused, so it is done before merging: one caller's mistake stays theirs.
-            encoded = job.served.model.encoder.encode(job.rows, job.first_row)
+            encoded = job.loaded.model.encoder.encode(job.rows, job.first_row)
         except Exception as error:
-            return self._journal.failed(exchange, error)
+            return self._call_log.failed(exchange, error)
         self.waiting.append(_Waiting(exchange, job, encoded, seconds))
         self._light_seconds += seconds
 
     def flush(self) -> None:
         """Answer the oldest light requests."""
-        batches: dict[tuple[Served, bool], list[_Waiting]] = {}
+        batches: dict[tuple[LoadedVersion, bool], list[_Waiting]] = {}
         until = self._light_seconds - _LIGHT_SECONDS
         while self.waiting and self._light_seconds > until:
             each = self.waiting.popleft()
             self._light_seconds -= each.seconds
             if each.exchange.call.is_wanted:
-                batches.setdefault((each.job.served, each.job.neighbors), []).append(each)
+                batches.setdefault((each.job.loaded, each.job.neighbors), []).append(each)
             else:
-                self._journal.failed(each.exchange, _too_late())
-        for (served, neighbors), batch in batches.items():
-            self._answer_merged(served, neighbors, batch)
+                self._call_log.failed(each.exchange, _too_late())
+        for (loaded, neighbors), batch in batches.items():
+            self._answer_merged(loaded, neighbors, batch)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _answer_merged(self, served: Served, neighbors: bool, batch: list[_Waiting]) -> None:
+    def _answer_merged(self, loaded: LoadedVersion, neighbors: bool, batch: list[_Waiting]) -> None:
         try:
             encoded = batch[0].encoded if len(batch) == 1 else _merged([each.encoded for each in batch])
-            prediction = served.model.answer(encoded.points, encoded.unseen, neighbors)
+            prediction = loaded.model.answer(encoded.points, encoded.unseen, neighbors)
         except Exception as error:
             for each in batch:
-                self._journal.failed(each.exchange, error)
+                self._call_log.failed(each.exchange, error)
             return
-        self._monitor.answered(served, encoded, prediction)
+        self._monitor.answered(loaded, encoded, prediction)
         stop = 0
         for exchange, job, own, _ in batch:
             start, stop = stop, stop + len(own.points)
             try:
                 response = self._respond(exchange, job, prediction if len(batch) == 1 else prediction.take(start, stop))
             except Exception as error:
-                self._journal.failed(exchange, error)
+                self._call_log.failed(exchange, error)
             else:
-                self._journal.succeeded(exchange, response)
+                self._call_log.succeeded(exchange, response)
 
     def _offload(self, exchange: Exchange, get_job: Callable[[], Job], seconds: float) -> None:
         backlog = sum(list(self._heavy.values())[self._pool_size :]) / self._threads
@@ -136,7 +136,7 @@ class Dispatcher:
 
         def after_block(encoded: Encoded, prediction: Prediction) -> None:
             still_wanted()
-            self._monitor.answered(job.served, encoded, prediction)
+            self._monitor.answered(job.loaded, encoded, prediction)
 
         def settle() -> None:
             del self._heavy[exchange]
@@ -146,22 +146,22 @@ class Dispatcher:
         try:
             still_wanted()
             job = get_job()
-            prediction = job.served.model.predict_rows(
+            prediction = job.loaded.model.predict_rows(
                 job.rows,
                 neighbors=job.neighbors,
                 first_row=job.first_row,
                 threads=self._threads,
                 after_block=after_block,
             )
-            outcome = partial(self._journal.succeeded, exchange, self._respond(exchange, job, prediction))
+            outcome = partial(self._call_log.succeeded, exchange, self._respond(exchange, job, prediction))
         except Exception as error:
-            outcome = partial(self._journal.failed, exchange, error)
+            outcome = partial(self._call_log.failed, exchange, error)
         exchange.call.on_loop(settle)
 
     def _respond(self, exchange: Exchange, job: Job, prediction: Prediction) -> bytes:
         response = job.encode(prediction)
-        self._journal.audit(exchange, job.served.name, prediction)
-        self._monitor.requested(job.served, job.rows, prediction)
+        self._call_log.audit(exchange, job.loaded.name, prediction)
+        self._monitor.requested(job.loaded, job.rows, prediction)
         return response
 
 

@@ -32,7 +32,7 @@ _RETRY_SECONDS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Served:
+class LoadedVersion:
     """One loaded version. A request takes one of these and keeps it, whatever is promoted meanwhile."""
 
     name: str
@@ -62,7 +62,7 @@ class Served:
             raise ResourceExhaustedError(f"a message may hold {limit:,} rows, and this one has {rows:,}; split it")
 
 
-def open_version(name: str, directory: Path, version: str | None, options: ServeOptions) -> Served:
+def open_version(name: str, directory: Path, version: str | None, options: ServeOptions) -> LoadedVersion:
     """Verify, load and warm up."""
     manifest, model, profile = read_version(directory, version, options.search)
     points = model.search.points.vectors[:: -(-manifest.rows // _WARM_UP_ROWS)].copy()
@@ -79,7 +79,7 @@ def open_version(name: str, directory: Path, version: str | None, options: Serve
     room = MAX_RESPONSE_BYTES - sum(labels) - 1024
     limits = (min(options.max_rows, room // size) for size in (row_bytes, row_bytes + neighbor_bytes))
     positional = read_pointer(directory).takes_positions(model.encoder.schema.names)
-    return Served(name, manifest, model, profile, positional, options.allow_neighbors, seconds, *limits)
+    return LoadedVersion(name, manifest, model, profile, positional, options.allow_neighbors, seconds, *limits)
 
 
 class Registry:
@@ -89,42 +89,42 @@ class Registry:
         """With `fall_back`, as for a worker that replaces another, an unusable version gives way to the one before."""
         self._directories, self._options = directories, options
         self._tried: dict[str, tuple[Pointer | None, float]] = {}
-        self.served = {name: self._first_usable(name, fall_back) for name in directories}
+        self.loaded = {name: self._first_usable(name, fall_back) for name in directories}
         self.stale: set[str] = set()
         """The models whose current version could not be loaded."""
         self._default = next(iter(directories))
 
-    def get(self, name: str) -> Served:
+    def get(self, name: str) -> LoadedVersion:
         try:
-            return self.served[name or self._default]
+            return self.loaded[name or self._default]
         except KeyError:
-            raise NotFoundError(f"there is no model {quoted(name)}; this server has {', '.join(self.served)}") from None
+            raise NotFoundError(f"there is no model {quoted(name)}; this server has {', '.join(self.loaded)}") from None
 
     def refresh(self, on_reload: Callable[[str, str], None]) -> None:
         """Swap in newly promoted versions. `on_reload` hears each model's name and "ok" or "failed"."""
         for name, directory in self._directories.items():
-            served, pointer = self.served[name], None
+            loaded, pointer = self.loaded[name], None
             tried, retry_at = self._tried.get(name, (None, 0.0))
             try:
                 pointer = read_pointer(directory)
-                if pointer.current == served.model.version:
-                    positional = pointer.takes_positions(served.model.encoder.schema.names)
-                    if positional != served.takes_positions:
-                        self.served[name] = replace(served, takes_positions=positional)
+                if pointer.current == loaded.model.version:
+                    positional = pointer.takes_positions(loaded.model.encoder.schema.names)
+                    if positional != loaded.takes_positions:
+                        self.loaded[name] = replace(loaded, takes_positions=positional)
                     self.stale.discard(name)
                 elif pointer != tried or time.monotonic() >= retry_at:
-                    self.served[name] = open_version(name, directory, pointer.current, self._options)
+                    self.loaded[name] = open_version(name, directory, pointer.current, self._options)
                     self.stale.discard(name)
-                    log("reloaded", model=name, version=self.served[name].model.version)
+                    log("reloaded", model=name, version=self.loaded[name].model.version)
                     on_reload(name, "ok")
             except Exception as error:  # whatever is wrong with the new version, the old one goes on serving
                 if pointer != tried or time.monotonic() >= retry_at:
                     self._tried[name] = (pointer, time.monotonic() + _RETRY_SECONDS)
                     self.stale.add(name)
-                    log("reload failed", logging.ERROR, model=name, serving=served.model.version, reason=str(error))
+                    log("reload failed", logging.ERROR, model=name, serving=loaded.model.version, reason=str(error))
                     on_reload(name, "failed")
 
-    def _first_usable(self, name: str, fall_back: bool) -> Served:
+    def _first_usable(self, name: str, fall_back: bool) -> LoadedVersion:
         directory = self._directories[name]
         for promotion in reversed(read_pointer(directory).promotions if fall_back else []):
             with suppress(NearvoteError):

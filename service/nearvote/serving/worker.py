@@ -16,7 +16,7 @@ from nearvote.serving.grpc.standard import Health, reflection_methods
 from nearvote.serving.grpc.transport import Call, Transport
 from nearvote.serving.registry import Registry, open_version
 from nearvote.serving.settings import ServeOptions, address_of
-from nearvote.serving.telemetry.call_log import Journal
+from nearvote.serving.telemetry.call_log import CallLog
 from nearvote.serving.telemetry.metrics import Report
 from nearvote.serving.telemetry.monitor import Monitor
 from nearvote.serving.telemetry.shadow import Shadow
@@ -44,15 +44,15 @@ class Worker:
                 if not fall_back:  # a replacement must start even if that version was pruned
                     raise
         self._monitor = Monitor(registry, options.metrics_port is not None, self._shadow)
-        self._journal = journal = Journal(options, self._monitor)
-        self._dispatcher = Dispatcher(registry, options, max(1, cores() // options.workers), journal, self._monitor)
-        self._health = Health(journal)
+        self._call_log = call_log = CallLog(options, self._monitor)
+        self._dispatcher = Dispatcher(registry, options, max(1, cores() // options.workers), call_log, self._monitor)
+        self._health = Health(call_log)
         self._stop_asked = self._refusing = False
         methods = {
-            **prediction_methods(registry, self._dispatcher, journal, options),
-            **inference_methods(registry, self._dispatcher, journal, lambda: self._health.serving),
+            **prediction_methods(registry, self._dispatcher, call_log, options),
+            **inference_methods(registry, self._dispatcher, call_log, lambda: self._health.serving),
             **self._health.methods(),
-            **reflection_methods(journal),
+            **reflection_methods(call_log),
         }
         channel_options = [
             ("grpc.max_receive_message_length", options.max_request_bytes),
@@ -93,7 +93,7 @@ class Worker:
         finally:
             done.set()
             self._transport.close()
-            for part in (self._dispatcher, self._journal, self._shadow):
+            for part in (self._dispatcher, self._call_log, self._shadow):
                 if part:
                     part.close()
             for thread in threads:
@@ -129,7 +129,7 @@ class Worker:
             if len(self._transport.open_like(call)) >= (_MOST_HEALTH_CALLS if is_health else self._options.max_calls):
                 raise ResourceExhaustedError("the server is overloaded with open calls; try again later")
         except NearvoteError as error:
-            call.finish(*self._journal.status_of(call, error))
+            call.finish(*self._call_log.status_of(call, error))
             return False
         return True
 

@@ -12,7 +12,7 @@ from nearvote.model.features.drift import Profile
 from nearvote.model.features.encoder import Encoder
 from nearvote.model.features.schema import Schema
 from nearvote.model.model import Model, Origins
-from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.layers import DenseLayers
 from nearvote.model.predictors.vote import Vote
 from nearvote.model.search.choice import SearchMode
 from nearvote.model.search.distance import Points, Search
@@ -72,7 +72,7 @@ def write_version(folder: Path, model: Model, algorithm: Algorithm, profile: Pro
     if isinstance(model.search, IvfSearch):
         _write_index(folder / "ivf.faiss", model.search.index)
     network = None
-    if isinstance(predictor, Network):
+    if isinstance(predictor, DenseLayers):
         settings = {name: getattr(predictor, name) for name in NetworkShape.model_fields if name != "layers"}
         network = NetworkShape(layers=len(predictor.weights), **settings)
     manifest = Manifest(
@@ -142,10 +142,10 @@ def _assemble(folder: Path, manifest: Manifest, search: SearchMode) -> Version:
     else:
         searcher = IvfSearch(points, index("ivf.faiss")) if path == "ivf" else FlatSearch(points)
 
-    predictor: Vote | Network
+    predictor: Vote | DenseLayers
     if shape := manifest.network:
         layers = (tuple(arrays[f"network.{part}{n}"] for n in range(shape.layers)) for part in ("weights", "bias"))
-        predictor = Network(
+        predictor = DenseLayers(
             next(layers), next(layers), arrays["network.support"], **shape.model_dump(exclude={"layers"})
         )
     else:

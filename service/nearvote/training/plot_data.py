@@ -14,11 +14,11 @@ from nearvote.model.search.tree import principal_axes
 from nearvote.model.threads import map_blocks
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import sample_of
-from nearvote.training.data.training_set import Study
+from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.encoder import encode_all
 from nearvote.training.selection.cross_validation import shown_classes
-from nearvote.training.selection.tuning import Choice, best_k
-from nearvote.training.summary import Trial
+from nearvote.training.selection.tuning import TunedKnn, best_k
+from nearvote.training.summary import HoldOut
 from nearvote_client.results import concatenate
 
 _DOTS = 600
@@ -27,10 +27,10 @@ _SLIDER_STOPS = 120
 _CURVE_POINTS = 200
 
 
-def plot_data(model: Model, study: Study, choice: Choice, trial: Trial | None) -> dict[str, Any]:
+def plot_data(model: Model, training: TrainingSet, choice: TunedKnn, trial: HoldOut | None) -> dict[str, Any]:
     """Of bounded size for any table. Classes are given as places in `labels`."""
-    data, plots = trial.test if trial else study.data, {}
-    shown = shown_classes(study.data.class_counts()) if model.classes else None
+    data, plots = trial.test if trial else training.data, {}
+    shown = shown_classes(training.data.class_counts()) if model.classes else None
     usable = np.flatnonzero(data.targets < len(model.classes)) if model.classes else np.arange(len(data))
     dots = sample_of(usable, _DOTS)
 
@@ -43,10 +43,12 @@ def plot_data(model: Model, study: Study, choice: Choice, trial: Trial | None) -
         plots["dots"] = {"actual": plotted(data.targets[dots]), "predicted": plotted(answers[dots])}
     if shown is not None:
         ks = choice.curve.ks
-        stops = sorted({*range(0, len(ks), -(-len(ks) // _SLIDER_STOPS)), ks.index(best_k(choice.curve, study.score))})
+        stops = sorted(
+            {*range(0, len(ks), -(-len(ks) // _SLIDER_STOPS)), ks.index(best_k(choice.curve, training.score))}
+        )
         plots["cv_confusion"] = {"k": [ks[stop] for stop in stops], "counts": choice.curve.confusion[stops].tolist()}
-    if trial and len(model.classes) == 2 and (data.targets == study.positive).any():
-        plots["precision_recall"] = _precision_recall(trial, study.positive)
+    if trial and len(model.classes) == 2 and (data.targets == training.positive).any():
+        plots["precision_recall"] = _precision_recall(trial, training.positive)
     return plots | {"labels": [] if shown is None else shown_labels(model.classes, shown)}
 
 
@@ -73,10 +75,10 @@ def _projection(model: Model, sample: Dataset, plotted: Callable[[Any], list[Any
     }
 
 
-def _precision_recall(trial: Trial, positive: int) -> dict[str, Any]:
+def _precision_recall(trial: HoldOut, positive: int) -> dict[str, Any]:
     from sklearn.metrics import precision_recall_curve
 
-    targets, estimate = trial.assessment.sample
+    targets, estimate = trial.scorer.sample
     precision, recall, _ = precision_recall_curve(targets == positive, estimate.probabilities[:, positive])
     kept = np.unique(np.linspace(0, len(recall) - 1, _CURVE_POINTS).astype(int))
     return {"precision": precision[kept].tolist(), "recall": recall[kept].tolist()}

@@ -52,16 +52,16 @@ def _fit_and_test(
     inputs: Inputs, runner: Runner, progress: Progress, notes: list[str]
 ) -> tuple[Model, Dataset, dict[str, Any]]:
     """The model to save, the rows that it learnt from, and its figures."""
-    study, test, options = inputs.study, inputs.test, inputs.study.options
-    validation = CrossValidation(study, runner, runner.share(study), progress)
+    training, test, options = inputs.training, inputs.test, inputs.training.options
+    validation = CrossValidation(training, runner, runner.share(training), progress)
     rivals = challengers_of(validation, notes)
     choice = choose(validation, notes)
     contenders = [knn_contender(validation, choice), *rivals]
     if options.model == "best":
-        winner = simplest_of_the_best(contenders, study.score)
+        winner = simplest_of_the_best(contenders, training.score)
     else:
         winner = next(each for each in contenders if each.algorithm == options.model)
-    figures = summary.validation_figures(study, choice, winner)
+    figures = summary.validation_figures(training, choice, winner)
 
     def fit(data: Dataset, splitter: Splitter) -> Model:
         progress("Fitting", 0, 1)
@@ -71,14 +71,16 @@ def _fit_and_test(
             return replace(model, search=search or model.search)
         return model
 
-    model, data = fit(study.data, study.splitter), study.data
+    model, data = fit(training.data, training.splitter), training.data
     progress("Testing", 0, 1)
-    trial = summary.Trial.of(model, study, test) if len(test) else None
-    figures["test"] = summary.held_out_figures(trial, study, inputs.test_table, notes) if trial else {"rows": 0}
-    figures["plots"], figures["comparison"] = plot_data(model, study, choice, trial), []
+    trial = summary.HoldOut.of(model, training, test) if len(test) else None
+    figures["test"] = summary.held_out_figures(trial, training, inputs.test_table, notes) if trial else {"rows": 0}
+    figures["plots"], figures["comparison"] = plot_data(model, training, choice, trial), []
     if options.compare or options.model == "best":
-        fitted = [(each, model if each is winner else each.fit(study.data, study.splitter)) for each in contenders]
-        figures["comparison"] = summary.comparison(study, fitted, test)
+        fitted = [
+            (each, model if each is winner else each.fit(training.data, training.splitter)) for each in contenders
+        ]
+        figures["comparison"] = summary.comparison(training, fitted, test)
     if options.refit and trial:
         data, splitter = inputs.with_test_rows()
         check_new_classes(model.decision, model.classes, data.classes)
@@ -91,7 +93,7 @@ def _describe(inputs: Inputs, model: Model, data: Dataset) -> dict[str, Any]:
     weights = dict(zip(model.features, model.encoder.weight.tolist(), strict=True))
     return {
         "task": "classify" if model.classes else "regress",
-        "target": inputs.table.require(inputs.study.options.target),
+        "target": inputs.table.require(inputs.training.options.target),
         "rows": len(inputs.data),
         "rows_left_out": len(inputs.table) - len(inputs.data),
         "train_rows": len(data),
@@ -105,7 +107,7 @@ def _describe(inputs: Inputs, model: Model, data: Dataset) -> dict[str, Any]:
 
 
 def _provenance(inputs: Inputs, data: Dataset, figures: dict[str, Any]) -> Provenance:
-    table, study, options = inputs.table, inputs.study, inputs.study.options
+    table, training, options = inputs.table, inputs.training, inputs.training.options
     return Provenance(
         created=now(),
         target=figures["target"],
@@ -117,8 +119,8 @@ def _provenance(inputs: Inputs, data: Dataset, figures: dict[str, Any]) -> Prove
         scores={
             "cv": figures["cv"],
             "test": figures["test"],
-            "prior": prior_of(study.data),
-            "positive": study.positive,
+            "prior": prior_of(training.data),
+            "positive": training.positive,
         },
         libraries=library_versions(),
     )

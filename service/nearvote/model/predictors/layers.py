@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class DenseLayers:
     weights: tuple[Floats, ...]
     biases: tuple[Floats, ...]
     support: Floats

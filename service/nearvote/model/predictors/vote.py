@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nearvote.model.arrays import Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
-from nearvote.model.search.distance import Found
+from nearvote.model.search.distance import SearchResult
 
 EPSILON = 1e-12
 """A vote counts 1 / (distance + EPSILON), so an exact match dominates and stays finite."""
@@ -60,18 +60,18 @@ class Vote:
     def weights(self) -> Floats:
         return balance(self.targets, self.row_weights) if self.balanced else self.row_weights
 
-    def estimate(self, found: Found) -> Estimate:
+    def estimate(self, found: SearchResult) -> Estimate:
         """The answer from the first k of each query's neighbours."""
         answers, detail = self._count(found, 1)
         if self.class_count:
             return Estimate.of_classes(answers[0], detail)
         return Estimate.of_values(answers[0], detail)
 
-    def sweep(self, found: Found) -> NDArray[Any]:
+    def sweep(self, found: SearchResult) -> NDArray[Any]:
         """The winners or values for every count of neighbours from 1 to k, as k x queries."""
         return self._count(found, self.k)[0]
 
-    def _count(self, found: Found, last: int) -> tuple[NDArray[Any], Floats]:
+    def _count(self, found: SearchResult, last: int) -> tuple[NDArray[Any], Floats]:
         queries = len(found.rows)
         answers = np.empty((last, queries), self.targets.dtype)
         ballots = (self.k, self.by_distance, *found, self.weights, self.targets, answers)

@@ -16,14 +16,14 @@ EUCLIDEAN, MANHATTAN, COSINE = range(3)
 _FEWEST_CHAINED_COPIES = 8
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """Queries x k, ordered by distance and then by row."""
 
     rows: Ints
     distances: Floats
 
     @classmethod
-    def empty(cls, queries: int, k: int) -> "Found":
+    def empty(cls, queries: int, k: int) -> "SearchResult":
         return cls(np.empty((queries, k), np.int64), np.empty((queries, k)))
 
 
@@ -48,12 +48,12 @@ class Points:
         follows[self.next_copy[self.next_copy >= 0]] = True
         return np.flatnonzero(~follows)
 
-    def rerank(self, queries: Float32s, candidates: Ints, k: int) -> Found:
+    def rerank(self, queries: Float32s, candidates: Ints, k: int) -> SearchResult:
         """The best k of each query's candidate leaders. One row of candidates serves all queries.
 
         Negative candidates are skipped. Where too few remain, the last distance is infinite.
         """
-        found = Found.empty(len(queries), k)
+        found = SearchResult.empty(len(queries), k)
         _rerank(METRICS.index(self.metric), queries, self.vectors, self.next_copy, candidates, *found)
         return found
 
@@ -64,7 +64,7 @@ class Search(Protocol):
     name: str
     points: Points
 
-    def nearest(self, queries: Float32s, k: int) -> Found:
+    def nearest(self, queries: Float32s, k: int) -> SearchResult:
         """`k` must not exceed the number of points."""
 
 

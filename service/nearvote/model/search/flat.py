@@ -9,7 +9,7 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Float32s, Floats
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, Found, Metric, Points
+from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, Metric, Points, SearchResult
 from nearvote.model.search.faiss_settings import matrix_products, on_one_thread, product_rows
 
 _WIDEST_FETCH = 4096
@@ -46,14 +46,14 @@ class FlatSearch:
             self._index = flat_index(points.vectors[self._leaders], points.metric)
         self._size: int = self._index.ntotal
 
-    def nearest(self, queries: Float32s, k: int) -> Found:
+    def nearest(self, queries: Float32s, k: int) -> SearchResult:
         width = queries.shape[1]
         if len(queries) < product_rows(width):
             return self._fetch(queries, k, first_fetch(k))
         with matrix_products(width):
             return self._fetch(queries, k, first_fetch(k))
 
-    def _fetch(self, queries: Float32s, k: int, fetch: int) -> Found:
+    def _fetch(self, queries: Float32s, k: int, fetch: int) -> SearchResult:
         if fetch >= self._size or fetch > max(_WIDEST_FETCH, 2 * k + 4):
             return self.points.rerank(queries, self.points.leaders()[np.newaxis], k)
         rough, candidates = on_one_thread(self._index.search, queries, fetch)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.distance import Found, Points
+from nearvote.model.search.distance import Points, SearchResult
 from nearvote.model.search.faiss_settings import on_one_thread
 from nearvote.model.search.flat import first_fetch, flat_index
 from nearvote.model.threads import map_blocks
@@ -54,7 +54,7 @@ class IvfSearch:
         on_one_thread(search.index.add_core, len(rows), *pointers)
         return search
 
-    def nearest(self, queries: Float32s, k: int) -> Found:
+    def nearest(self, queries: Float32s, k: int) -> SearchResult:
         lists = self._lists.nearest(queries, self.index.nprobe).rows
         _, candidates = on_one_thread(self.index.search_preassigned, queries, first_fetch(k), lists, None)
         found = self.points.rerank(queries, candidates, k)

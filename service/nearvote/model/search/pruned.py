@@ -13,7 +13,7 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
-from nearvote.model.search.distance import MANHATTAN, METRICS, Found, Points, keep_nearest
+from nearvote.model.search.distance import MANHATTAN, METRICS, Points, SearchResult, keep_nearest
 from nearvote.model.search.lanes import (
     LANES,
     at_most,
@@ -42,10 +42,10 @@ class PrunedSearch:
         self.points = points
         self.tree = tree or build_tree(points)
 
-    def nearest(self, queries: Float32s, k: int) -> Found:
+    def nearest(self, queries: Float32s, k: int) -> SearchResult:
         return self.search(queries, k)[0]
 
-    def search(self, queries: Float32s, k: int) -> tuple[Found, int]:
+    def search(self, queries: Float32s, k: int) -> tuple[SearchResult, int]:
         """The neighbours, and the work that they took, in coordinates read."""
         points, tree, count = self.points, self.tree, len(queries)
         metric, levels, room = METRICS.index(points.metric), len(tree.level_starts), 6 * (k + LANES)
@@ -55,7 +55,7 @@ class PrunedSearch:
         boxes = (tree.lows, tree.highs, tree.level_starts)
         if count >= _FEWEST_TO_SORT:
             order = self._by_home_leaf(at)
-        found = Found.empty(count, k)
+        found = SearchResult.empty(count, k)
         best, rough = np.empty(k + -k % LANES, np.float32), np.empty(room, np.float32)
         asked = (metric, queries, at, remainders, order)
         stored = (points.vectors, points.next_copy, tree.rows, tree.coordinates, tree.remainders, *boxes)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.serving.registry import Served
+from nearvote.serving.registry import LoadedVersion
 from nearvote_client.errors import InvalidInputError, ResourceExhaustedError
 from nearvote_client.results import ROW_ARRAYS, Prediction
 from nearvote_client.rows import Rows, common_width, from_cells
@@ -16,12 +16,12 @@ _MOST_TEXT_CHARACTERS = 2**28
 _CELL_VALUES = {kind: attrgetter(kind) for kind in ("number_value", "string_value", "bool_value")}
 
 
-def rows_from(request: pb.PredictRequest, served: Served) -> Rows:
+def rows_from(request: pb.PredictRequest, loaded: LoadedVersion) -> Rows:
     names, listed = tuple(request.feature_names), request.rows
     if listed:
         if request.HasField("packed"):
             raise InvalidInputError("set either rows or packed, not both")
-        served.check(len(listed), version=request.version, named=bool(names), neighbors=request.neighbors)
+        loaded.check(len(listed), version=request.version, named=bool(names), neighbors=request.neighbors)
         return _from_listed(listed, names)
     packed = request.packed
     raw, columns = packed.values, packed.columns
@@ -29,7 +29,7 @@ def rows_from(request: pb.PredictRequest, served: Served) -> Rows:
         raise InvalidInputError("expected at least one row of values, got none")
     if not columns or len(raw) % (8 * columns):
         raise InvalidInputError(f"packed.values has {len(raw):,} bytes, which is not whole rows of {columns} doubles")
-    served.check(len(raw) // (8 * columns), version=request.version, named=bool(names), neighbors=request.neighbors)
+    loaded.check(len(raw) // (8 * columns), version=request.version, named=bool(names), neighbors=request.neighbors)
     values = np.frombuffer(raw, "<f8").reshape(-1, columns)
     return _with_texts(values, names, packed) if packed.is_text else Rows(values, names)
 
@@ -103,11 +103,11 @@ def fill_listed(response: pb.PredictResponse, prediction: Prediction) -> None:
                 listed[number].neighbors.add(row=row, distance=distance, id=near.ids[number][rank] if near.ids else "")
 
 
-def describe(served: Served, max_request_bytes: int) -> pb.GetModelResponse:
-    manifest = served.manifest
+def describe(loaded: LoadedVersion, max_request_bytes: int) -> pb.GetModelResponse:
+    manifest = loaded.manifest
     return pb.GetModelResponse(
-        name=served.name,
-        version=served.model.version,
+        name=loaded.name,
+        version=loaded.model.version,
         task=manifest.task,
         target=manifest.provenance.target,
         features=[
@@ -118,14 +118,14 @@ def describe(served: Served, max_request_bytes: int) -> pb.GetModelResponse:
         algorithm=manifest.algorithm,
         k=manifest.k,
         metric=manifest.metric,
-        search=served.model.search.name,
+        search=loaded.model.search.name,
         id_column=manifest.provenance.id_column,
         decimal=manifest.decimal,
         columns=manifest.columns,
-        neighbors_allowed=served.allows_neighbors,
+        neighbors_allowed=loaded.allows_neighbors,
         limits=pb.Limits(
             max_request_bytes=max_request_bytes,
-            max_rows=served.max_rows,
-            max_rows_with_neighbors=served.max_rows_with_neighbors,
+            max_rows=loaded.max_rows,
+            max_rows_with_neighbors=loaded.max_rows_with_neighbors,
         ),
     )

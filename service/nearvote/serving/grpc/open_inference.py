@@ -13,8 +13,8 @@ from nearvote.serving.dispatcher import Dispatcher, Job
 from nearvote.serving.grpc import tensors
 from nearvote.serving.grpc.prediction_service import at_once
 from nearvote.serving.grpc.transport import Exchange, Method
-from nearvote.serving.registry import Registry, Served
-from nearvote.serving.telemetry.call_log import Journal
+from nearvote.serving.registry import LoadedVersion, Registry
+from nearvote.serving.telemetry.call_log import CallLog
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.results import Prediction
 
@@ -34,18 +34,18 @@ def message_type(name: str) -> Any:
 _InferRequest, _InferResponse = message_type("ModelInferRequest"), message_type("ModelInferResponse")
 
 
-def _outputs(served: Served) -> dict[str, tuple[str, list[int], str]]:
+def _outputs(loaded: LoadedVersion) -> dict[str, tuple[str, list[int], str]]:
     """Each output's datatype, its shape after the rows, and the field of a `Prediction` that it holds."""
     shared: dict[str, Any] = {"novelty": ("FP64", [], "novelty"), "needs_review": ("BOOL", [], "needs_review")}
-    if classes := len(served.model.classes):
+    if classes := len(loaded.model.classes):
         return {"prediction": ("BYTES", [], "labels"), "probabilities": ("FP64", [classes], "probabilities"), **shared}
     return {"prediction": ("FP64", [], "values"), "spread": ("FP64", [], "spread"), **shared}
 
 
 def _infer(registry: Registry, exchange: Exchange) -> Job:
     request = _InferRequest.FromString(exchange.message)
-    served, request_id = registry.get(request.model_name), request.id
-    outputs = _outputs(served)
+    loaded, request_id = registry.get(request.model_name), request.id
+    outputs = _outputs(loaded)
     wanted = list(dict.fromkeys(output.name for output in request.outputs)) or [
         n for n in _USUAL_OUTPUTS if n in outputs
     ]
@@ -53,7 +53,7 @@ def _infer(registry: Registry, exchange: Exchange) -> Job:
         raise InvalidInputError(f"there is no output {quoted(unknown[0])}; the model has {', '.join(outputs)}")
 
     def encode(prediction: Prediction) -> bytes:
-        response = _InferResponse(model_name=served.name, model_version=prediction.version, id=request_id)
+        response = _InferResponse(model_name=loaded.name, model_version=prediction.version, id=request_id)
         for name in wanted:
             datatype, shape, field = outputs[name]
             data = getattr(prediction, field)
@@ -61,13 +61,13 @@ def _infer(registry: Registry, exchange: Exchange) -> Job:
             response.raw_output_contents.append(tensors.pack_texts(data) if datatype == "BYTES" else data.tobytes())
         return response.SerializeToString()
 
-    return Job(served, tensors.rows_from(request, served), False, 0, encode)
+    return Job(loaded, tensors.rows_from(request, loaded), False, 0, encode)
 
 
 def _model_metadata(registry: Registry, request: Any) -> dict[str, Any]:
-    served = registry.get(request.name)
-    served.check(0, version=request.version, named=True)
-    features = served.manifest.features
+    loaded = registry.get(request.name)
+    loaded.check(0, version=request.version, named=True)
+    features = loaded.manifest.features
     if all(feature.kind == "number" for feature in features):
         inputs = [{"name": "input", "datatype": "FP64", "shape": [-1, len(features)]}]
     else:
@@ -75,11 +75,11 @@ def _model_metadata(registry: Registry, request: Any) -> dict[str, Any]:
             {"name": f.name, "datatype": "FP64" if f.kind == "number" else "BYTES", "shape": [-1]} for f in features
         ]
     outputs = [
-        {"name": name, "datatype": kind, "shape": [-1, *shape]} for name, (kind, shape, _) in _outputs(served).items()
+        {"name": name, "datatype": kind, "shape": [-1, *shape]} for name, (kind, shape, _) in _outputs(loaded).items()
     ]
     return {
-        "name": served.name,
-        "versions": [served.model.version],
+        "name": loaded.name,
+        "versions": [loaded.model.version],
         "platform": "nearvote",
         "inputs": inputs,
         "outputs": outputs,
@@ -87,11 +87,11 @@ def _model_metadata(registry: Registry, request: Any) -> dict[str, Any]:
 
 
 def inference_methods(
-    registry: Registry, dispatcher: Dispatcher, journal: Journal, is_ready: Callable[[], bool]
+    registry: Registry, dispatcher: Dispatcher, call_log: CallLog, is_ready: Callable[[], bool]
 ) -> dict[str, Method]:
     def simple(name: str, fields_for: Callable[[Any], dict[str, Any]], is_health: bool = False) -> Method:
         response_type = message_type(f"{name}Response")
-        handle = at_once(journal, message_type(f"{name}Request"), lambda request: response_type(**fields_for(request)))
+        handle = at_once(call_log, message_type(f"{name}Request"), lambda request: response_type(**fields_for(request)))
         return Method(name, handle, is_health=is_health)
 
     methods = (

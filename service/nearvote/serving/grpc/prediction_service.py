@@ -7,32 +7,32 @@ from typing import Any
 from nearvote.serving.dispatcher import Dispatcher, Job
 from nearvote.serving.grpc import messages
 from nearvote.serving.grpc.transport import Exchange, Method
-from nearvote.serving.registry import Registry, Served
+from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote.serving.settings import ServeOptions
-from nearvote.serving.telemetry.call_log import Journal
+from nearvote.serving.telemetry.call_log import CallLog
 from nearvote_client.results import Prediction
 from nearvote_client.v1 import prediction_pb2 as pb
 from nearvote_client.wire import SERVICE
 
 
-def at_once(journal: Journal, request_type: Any, respond: Callable[[Any], Any]) -> Callable[[Exchange], None]:
+def at_once(call_log: CallLog, request_type: Any, respond: Callable[[Any], Any]) -> Callable[[Exchange], None]:
     """A handler for a method that needs no search."""
 
     def handle(exchange: Exchange) -> None:
         try:
             response = respond(request_type.FromString(exchange.message)).SerializeToString()
         except Exception as error:
-            journal.failed(exchange, error)
+            call_log.failed(exchange, error)
         else:
-            journal.succeeded(exchange, response)
+            call_log.succeeded(exchange, response)
 
     return handle
 
 
 def prediction_methods(
-    registry: Registry, dispatcher: Dispatcher, journal: Journal, options: ServeOptions
+    registry: Registry, dispatcher: Dispatcher, call_log: CallLog, options: ServeOptions
 ) -> dict[str, Method]:
-    def job_for(request: pb.PredictRequest, served: Served, first_row: int, streamed: bool) -> Job:
+    def job_for(request: pb.PredictRequest, loaded: LoadedVersion, first_row: int, streamed: bool) -> Job:
         fill = messages.fill_listed if request.rows else messages.fill_packed
 
         def encode(prediction: Prediction) -> bytes:
@@ -43,7 +43,7 @@ def prediction_methods(
             fill(response, prediction)
             return message.SerializeToString()
 
-        return Job(served, messages.rows_from(request, served), request.neighbors, first_row, encode)
+        return Job(loaded, messages.rows_from(request, loaded), request.neighbors, first_row, encode)
 
     def predict(exchange: Exchange) -> Job:
         request = pb.PredictRequest.FromString(exchange.message)
@@ -62,6 +62,6 @@ def prediction_methods(
     methods = (
         Method("Predict", partial(dispatcher.submit, predict)),
         Method("PredictStream", partial(dispatcher.submit, predict_stream), streams=True),
-        Method("GetModel", at_once(journal, pb.GetModelRequest, get_model)),
+        Method("GetModel", at_once(call_log, pb.GetModelRequest, get_model)),
     )
     return {f"/{SERVICE}/{method.name}": method for method in methods}

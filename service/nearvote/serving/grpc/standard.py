@@ -10,7 +10,7 @@ from nearvote.model.features.schema import quoted
 from nearvote.serving.grpc.open_inference import INFERENCE, POOL
 from nearvote.serving.grpc.prediction_service import at_once
 from nearvote.serving.grpc.transport import Call, Exchange, Method
-from nearvote.serving.telemetry.call_log import Journal
+from nearvote.serving.telemetry.call_log import CallLog
 from nearvote_client.errors import NotFoundError
 from nearvote_client.v1 import prediction_pb2
 from nearvote_client.wire import SERVICE
@@ -24,13 +24,13 @@ for _module in (struct_pb2, prediction_pb2, health_pb2, reflection_pb2):
 
 
 class Health:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, call_log: CallLog) -> None:
         self.serving = True
-        self._journal = journal
+        self._call_log = call_log
 
     def methods(self) -> dict[str, Method]:
-        check = at_once(self._journal, health_pb2.HealthCheckRequest, self._check)
-        watch = at_once(self._journal, health_pb2.HealthCheckRequest, self._status)
+        check = at_once(self._call_log, health_pb2.HealthCheckRequest, self._check)
+        watch = at_once(self._call_log, health_pb2.HealthCheckRequest, self._status)
 
         def hold_open(exchange: Exchange) -> None:
             exchange.call.held, exchange.call.state = 1, self
@@ -58,10 +58,10 @@ class Health:
         return response
 
 
-def reflection_methods(journal: Journal) -> dict[str, Method]:
+def reflection_methods(call_log: CallLog) -> dict[str, Method]:
     servicer = reflection.ReflectionServicer((SERVICE, INFERENCE, HEALTH, _REFLECTION), pool=POOL)
     handle = at_once(
-        journal,
+        call_log,
         reflection_pb2.ServerReflectionRequest,
         lambda request: next(servicer.ServerReflectionInfo([request], None)),
     )

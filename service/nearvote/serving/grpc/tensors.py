@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearvote.model.features.schema import quoted
-from nearvote.serving.registry import Served
+from nearvote.serving.registry import LoadedVersion
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.rows import Rows, from_cells, side_by_side
 
@@ -28,9 +28,9 @@ _TYPES = {
 """For each datatype, its raw layout and its field in `contents`."""
 
 
-def rows_from(request: Any, served: Served) -> Rows:
+def rows_from(request: Any, loaded: LoadedVersion) -> Rows:
     """One tensor of rows x features, or one tensor per feature under its name."""
-    tensors, raws, schema = request.inputs, request.raw_input_contents, served.model.encoder.schema
+    tensors, raws, schema = request.inputs, request.raw_input_contents, loaded.model.encoder.schema
     if not tensors or len(tensors) > len(schema.columns):
         raise InvalidInputError(f"expected one input tensor or one per feature, got {len(tensors):,}")
     if raws and len(raws) != len(tensors):
@@ -39,7 +39,7 @@ def rows_from(request: Any, served: Served) -> Rows:
     names = [tensor.name for tensor in tensors] if len(tensors) > 1 else []
     if names and any(shape != (shapes[0][0], 1) for shape in shapes):
         raise InvalidInputError("with one tensor per feature, each must have the same shape, [rows] or [rows, 1]")
-    served.check(shapes[0][0], version=request.model_version, named=bool(names))
+    loaded.check(shapes[0][0], version=request.model_version, named=bool(names))
     blocks = [_block(tensor, raws[n] if raws else None, shapes[n]) for n, tensor in enumerate(tensors)]
     return side_by_side(blocks, names) if names else blocks[0]
 

@@ -20,7 +20,7 @@ from nearvote_client.wire import STATUSES
 _REFUSALS_LOGGED_PER_SECOND = 20
 
 
-class Journal:
+class CallLog:
     def __init__(self, options: ServeOptions, monitor: Monitor) -> None:
         self._monitor, self._log_calls = monitor, options.log_calls
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearvote.model.features.encoder import Encoded
-from nearvote.serving.registry import Registry, Served
+from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote.serving.telemetry.metrics import BUCKETS, Key, Report
 from nearvote.serving.telemetry.shadow import Shadow
 from nearvote_client.results import Prediction
@@ -22,20 +22,20 @@ class Monitor:
         most = None if enabled else 0
         self._calls: deque[tuple[str, str, float]] = deque(maxlen=most)
         self._sizes: deque[tuple[str, int]] = deque(maxlen=most)
-        self._blocks: deque[tuple[Served, Encoded, Prediction]] = deque(maxlen=most)
+        self._blocks: deque[tuple[LoadedVersion, Encoded, Prediction]] = deque(maxlen=most)
         self._reloads: deque[Key] = deque(maxlen=most)
 
     def ended(self, method: str, code: str, seconds: float) -> None:
         self._calls.append((method, code, seconds))
 
-    def requested(self, served: Served, rows: Rows, prediction: Prediction) -> None:
-        self._sizes.append((served.name, len(rows.values)))
+    def requested(self, loaded: LoadedVersion, rows: Rows, prediction: Prediction) -> None:
+        self._sizes.append((loaded.name, len(rows.values)))
         if self._shadow:
-            self._shadow.offer(served, rows, prediction)
+            self._shadow.offer(loaded, rows, prediction)
 
-    def answered(self, served: Served, encoded: Encoded, prediction: Prediction) -> None:
+    def answered(self, loaded: LoadedVersion, encoded: Encoded, prediction: Prediction) -> None:
         """One search, which may serve several requests or a part of one."""
-        self._blocks.append((served, encoded, prediction))
+        self._blocks.append((loaded, encoded, prediction))
 
     def reloaded(self, model: str, result: str) -> None:
         self._reloads.append(("reloads", model, result))
@@ -51,12 +51,12 @@ class Monitor:
         for model, sizes in _grouped(_drain(self._sizes)):
             _observe(counts, "request_rows", model, sizes)
         histograms = {}
-        for served, blocks in _grouped((block[0], block[1:]) for block in _drain(self._blocks)):
-            bins = _count_rows(counts, served, *zip(*blocks, strict=True))
-            histograms[served.name, served.model.version] = (served.model.encoder.schema.names, served.profile, bins)
+        for loaded, blocks in _grouped((block[0], block[1:]) for block in _drain(self._blocks)):
+            bins = _count_rows(counts, loaded, *zip(*blocks, strict=True))
+            histograms[loaded.name, loaded.model.version] = (loaded.model.encoder.schema.names, loaded.profile, bins)
         if self._shadow:
             counts.update(self._shadow.counts())
-        versions = {name: served.model.version for name, served in self._registry.served.items()}
+        versions = {name: loaded.model.version for name, loaded in self._registry.loaded.items()}
         return Report(counts, histograms, versions, set(self._registry.stale))
 
 
@@ -78,11 +78,11 @@ def _observe(counts: Counter[Key], histogram: str, label: str, values: list[Any]
 
 
 def _count_rows(
-    counts: Counter[Key], served: Served, encoded: tuple[Encoded, ...], answers: tuple[Prediction, ...]
+    counts: Counter[Key], loaded: LoadedVersion, encoded: tuple[Encoded, ...], answers: tuple[Prediction, ...]
 ) -> Any:
     """Returns the rows' counts in the bins of the training profile."""
-    name, model = served.name, served.model
-    bins = served.profile.histogram(np.concatenate([block.cells for block in encoded]))
+    name, model = loaded.name, loaded.model
+    bins = loaded.profile.histogram(np.concatenate([block.cells for block in encoded]))
     _observe(counts, "search_rows", name, [len(block.points) for block in encoded])
     counts["rows", name] += int(bins[0].sum())
     counts["review_rows", name] += int(np.concatenate([block.needs_review for block in answers]).sum())

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from nearvote.serving.registry import Served
+from nearvote.serving.registry import LoadedVersion
 from nearvote.serving.telemetry.metrics import Key
 from nearvote_client.errors import NearvoteError
 from nearvote_client.results import Prediction
@@ -20,15 +20,15 @@ _MOST_WAITING = 256
 
 
 class Shadow:
-    def __init__(self, challenger: Served, rate: float) -> None:
+    def __init__(self, challenger: LoadedVersion, rate: float) -> None:
         self._challenger, self._rate = challenger, rate
-        self._waiting: queue.Queue[tuple[Served, Rows, Prediction] | None] = queue.Queue(_MOST_WAITING)
+        self._waiting: queue.Queue[tuple[LoadedVersion, Rows, Prediction] | None] = queue.Queue(_MOST_WAITING)
         self._counts: Counter[Key] = Counter()
         self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="nearvote-shadow", daemon=True)
         self._thread.start()
 
-    def offer(self, champion: Served, rows: Rows, prediction: Prediction) -> None:
+    def offer(self, champion: LoadedVersion, rows: Rows, prediction: Prediction) -> None:
         """Never waits: when the shadow is behind, the sample is smaller."""
         if champion.name == self._challenger.name and random.random() < self._rate:
             if len(rows.values) > _MOST_ROWS:  # copied, so that the whole request is not kept alive

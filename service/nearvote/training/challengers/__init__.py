@@ -1,1 +1,1 @@
-"""Other kinds of model. scikit-learn fits them, and what is kept is a `Network` of plain arrays."""
+"""Other kinds of model. scikit-learn fits them, and what is kept is a `DenseLayers` of plain arrays."""

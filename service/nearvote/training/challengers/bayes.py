@@ -8,7 +8,7 @@ from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
 from nearvote.model.arrays import Ints
 from nearvote.model.features.encoder import Encoder
-from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.layers import DenseLayers
 from nearvote.training.challengers.examples import Examples, dense
 from nearvote.training.data.dataset import Dataset
 
@@ -46,7 +46,7 @@ def plan_bayes(encoder: Encoder, data: Dataset) -> tuple[Encoder, list[Part]]:
     return replace(encoder, mean=mean, std=std, idf=np.empty(0)), parts
 
 
-def fit_bayes(examples: Examples, parts: list[Part]) -> Network:
+def fit_bayes(examples: Examples, parts: list[Part]) -> DenseLayers:
     totals = np.bincount(examples.y, examples.weights)[np.unique(examples.y)]
     bias = np.log(totals / totals.sum())
     linear, square = np.zeros((2, examples.x.shape[1], len(bias)))

@@ -1,4 +1,4 @@
-"""Training rows as scikit-learn takes them, and fitted layers as a `Network`."""
+"""Training rows as scikit-learn takes them, and fitted layers as a `DenseLayers`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nearvote.model.arrays import Floats
 from nearvote.model.features.encoder import Encoder
-from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.layers import DenseLayers
 from nearvote.model.threads import map_blocks
 from nearvote.options import TrainOptions
 from nearvote.training.data.dataset import Dataset
@@ -46,7 +46,7 @@ class Examples:
         mean, std = float(data.targets.mean()), float(data.targets.std()) or 1.0
         return cls(x, (data.targets - mean) / std, weights, 0, mean, std)
 
-    def network(self, layers: Sequence[Layer], support: Any = None, **settings: Any) -> Network:
+    def network(self, layers: Sequence[Layer], support: Any = None, **settings: Any) -> DenseLayers:
         """Make the last layer give a logit for every class, or a value in the target's own units."""
         weights, bias = layers[-1]
         if self.class_count:
@@ -61,7 +61,7 @@ class Examples:
             settings["spread"] = self.target_std
         matrices, biases = (tuple(map(np.ascontiguousarray, part)) for part in zip(*layers[:-1], last, strict=True))
         vectors = np.empty((0, 0)) if support is None else np.ascontiguousarray(dense(support).T)
-        return Network(matrices, biases, vectors, **settings)
+        return DenseLayers(matrices, biases, vectors, **settings)
 
 
 def dense(matrix: Any) -> Floats:

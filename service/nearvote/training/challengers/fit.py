@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from nearvote.model.features.encoder import Encoder
-from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.layers import DenseLayers
 from nearvote.options import Algorithm, TrainOptions
 from nearvote.training.challengers.bayes import fit_bayes, plan_bayes
 from nearvote.training.challengers.examples import Examples
@@ -38,7 +38,7 @@ GRIDS: dict[Algorithm, list[Settings]] = {
 
 class Challenger(NamedTuple):
     encoder: Encoder
-    network: Network
+    network: DenseLayers
     estimators: list[Any]
     """What scikit-learn fitted. They are not saved."""
 

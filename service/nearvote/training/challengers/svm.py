@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from nearvote.model.arrays import Floats
-from nearvote.model.predictors.layers import Network
+from nearvote.model.predictors.layers import DenseLayers
 from nearvote.training.challengers.examples import Examples, Layer, dense
 from nearvote.training.data.splits import Splitter
 
@@ -52,7 +52,7 @@ def margins_of(machine: Any, x: Any) -> Floats:
     return machine.decision_function(x).reshape(x.shape[0], -1)
 
 
-def export_svm(examples: Examples, machine: Any, calibrator: Any) -> Network:
+def export_svm(examples: Examples, machine: Any, calibrator: Any) -> DenseLayers:
     bias = np.atleast_1d(machine.intercept_).astype(np.float64)
     layers: list[Layer] = [(calibrator.coef_.T, calibrator.intercept_)] if calibrator else []
     if isinstance(machine, LinearSVC | LinearSVR):

@@ -1,4 +1,4 @@
-"""Tunes and cross-validates a challenger in the folds of the study, and makes it a whole model."""
+"""Tunes and cross-validates a challenger in the folds of the training, and makes it a whole model."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from nearvote.options import Algorithm
 from nearvote.training.challengers.fit import GRIDS, Settings, fit_challenger, quietly_on_one_thread
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter, sample_of
-from nearvote.training.data.training_set import Study
+from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.decision import fit_decision
 from nearvote.training.fit.encoder import encode_all
 from nearvote.training.selection.cross_validation import CrossValidation, search_all
@@ -27,32 +27,37 @@ def tune(validation: CrossValidation, algorithm: Algorithm) -> tuple[Settings, l
 
     Settings are compared on a sample of each fold. Only the winner is then validated on all rows.
     """
-    study, grid = validation.study, GRIDS[algorithm]
+    training, grid = validation.training, GRIDS[algorithm]
     best = grid[0]
     if len(grid) > 1:
         trials = _estimates(validation, algorithm, grid, _TUNING_ROWS)
-        means = np.array([fold_scores(study, each, _TUNING_ROWS).mean() for each in trials])
-        best = grid[int(study.score.merit(means).argmax())]
-    return best, _estimates(validation, algorithm, [best], len(study.data))[0]
+        means = np.array([fold_scores(training, each, _TUNING_ROWS).mean() for each in trials])
+        best = grid[int(training.score.merit(means).argmax())]
+    return best, _estimates(validation, algorithm, [best], len(training.data))[0]
 
 
-def fold_scores(study: Study, estimates: list[Estimate], most: int | None = None) -> Floats:
-    targets = (study.data.targets[sample_of(fold.test, most or len(fold.test))] for fold in study.folds)
-    return np.array([study.score.of(*pair, study.positive) for pair in zip(targets, estimates, strict=True)])
+def fold_scores(training: TrainingSet, estimates: list[Estimate], most: int | None = None) -> Floats:
+    targets = (training.data.targets[sample_of(fold.test, most or len(fold.test))] for fold in training.folds)
+    return np.array([training.score.of(*pair, training.positive) for pair in zip(targets, estimates, strict=True)])
 
 
 def fit_model(
-    study: Study, algorithm: Algorithm, settings: Settings, estimates: list[Estimate], data: Dataset, splitter: Splitter
+    training: TrainingSet,
+    algorithm: Algorithm,
+    settings: Settings,
+    estimates: list[Estimate],
+    data: Dataset,
+    splitter: Splitter,
 ) -> Model:
-    encoder, network, _ = fit_challenger(algorithm, settings, data, splitter, study.options)
+    encoder, network, _ = fit_challenger(algorithm, settings, data, splitter, training.options)
     if not data.classes:
-        errors = Estimate.joined(estimates).values - study.held_out_targets
+        errors = Estimate.joined(estimates).values - training.held_out_targets
         network = replace(network, spread=float(np.sqrt(np.mean(errors**2))))
     # Novelty is measured against a sample of one part of the training rows, and scaled by the other part.
-    inside, outside = (study.data.take(sample_of(part, _NOVELTY_ROWS)) for part in study.folds[-1])
+    inside, outside = (training.data.take(sample_of(part, _NOVELTY_ROWS)) for part in training.folds[-1])
     search = FlatSearch(Points.of(encode_all(encoder, inside.rows), encoder.metric))
     nearest = search_all(search, encode_all(encoder, outside.rows), 1).distances[:, 0]
-    decision = fit_decision(study, nearest, estimates)
+    decision = fit_decision(training, nearest, estimates)
     return Model("", data.classes, encoder, search, network, decision, Origins.of(inside.numbers))
 
 
@@ -60,7 +65,7 @@ def _estimates(
     validation: CrossValidation, algorithm: Algorithm, grid: list[Settings], most: int
 ) -> list[list[Estimate]]:
     """Settings x folds."""
-    folds = len(validation.study.folds)
+    folds = len(validation.training.folds)
     tasks = [(validation.shared, algorithm, settings, number, most) for settings in grid for number in range(folds)]
     estimates: list[Estimate] = []
     validation.progress(f"Fitting {algorithm}", 0, len(tasks))
@@ -71,9 +76,9 @@ def _estimates(
     return [estimates[start : start + folds] for start in range(0, len(estimates), folds)]
 
 
-def _fold_estimate(study: Study, algorithm: Algorithm, settings: Settings, number: int, most: int) -> Estimate:
-    train, test = (sample_of(part, most) for part in study.folds[number])
-    needs_calibration = most >= len(study.data) or study.score.name == "log-loss"
-    splitter = study.splitter.take(train) if needs_calibration else None
-    encoder, network, _ = fit_challenger(algorithm, settings, study.data.take(train), splitter, study.options)
-    return network.estimate(encode_all(encoder, study.data.rows.take(test)))
+def _fold_estimate(training: TrainingSet, algorithm: Algorithm, settings: Settings, number: int, most: int) -> Estimate:
+    train, test = (sample_of(part, most) for part in training.folds[number])
+    needs_calibration = most >= len(training.data) or training.score.name == "log-loss"
+    splitter = training.splitter.take(train) if needs_calibration else None
+    encoder, network, _ = fit_challenger(algorithm, settings, training.data.take(train), splitter, training.options)
+    return network.estimate(encode_all(encoder, training.data.rows.take(test)))

@@ -18,7 +18,7 @@ from nearvote.training.data.dataset import (
 )
 from nearvote.training.data.roles import Role, assign_roles, named_columns
 from nearvote.training.data.splits import Splitter, splitter_for
-from nearvote.training.data.training_set import Study
+from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.decision import parse_costs
 from nearvote_client.errors import InvalidInputError
 
@@ -30,7 +30,7 @@ class Inputs:
     data: Dataset
     """Every usable row of the table."""
     splitter: Splitter
-    study: Study
+    training: TrainingSet
     test_table: Table
     """The training table again, unless --test names another."""
     test: Dataset
@@ -38,9 +38,9 @@ class Inputs:
     def with_test_rows(self) -> tuple[Dataset, Splitter]:
         """For --refit. Rows of a separate test table are numbered on from the training table's."""
         if self.test_table is self.table:
-            return self.data.with_classes(self.study.data.classes), self.splitter
-        data = self.study.data.joined(replace(self.test, numbers=self.test.numbers + len(self.table)))
-        plainly = self.study.options.model_copy(update={"time": None, "group": None})
+            return self.data.with_classes(self.training.data.classes), self.splitter
+        data = self.training.data.joined(replace(self.test, numbers=self.test.numbers + len(self.table)))
+        plainly = self.training.options.model_copy(update={"time": None, "group": None})
         return data, splitter_for(self.table, data, plainly, [])
 
     def ids(self, column: str, rows: Ints) -> list[str]:
@@ -69,18 +69,18 @@ def prepare(source: Source, options: TrainOptions, notes: list[str]) -> Inputs:
     data = labelled(table, options.sample_weight)
     splitter = splitter_for(table, data, options, notes)
     kept, held = splitter.hold_out(options.test_fraction if options.test is None else 0)
-    training = (data.take(kept) if len(held) else data).with_classes()
-    study = Study.of(training, splitter.take(kept), options, notes)
+    kept_rows = (data.take(kept) if len(held) else data).with_classes()
+    training = TrainingSet.of(kept_rows, splitter.take(kept), options, notes)
     if options.test is None:
         test_table, test = table, data.take(held)
     else:
         test_table = read_table(options.test, options, expect=table.columns if table.has_header else ())
         test = labelled(test_table, options.sample_weight if options.refit else None)
-    test = test.with_classes(training.classes)
+    test = test.with_classes(kept_rows.classes)
     # What can be refused is refused before the long work.
-    parse_costs(options.costs, training.classes)
+    parse_costs(options.costs, kept_rows.classes)
     if options.subgroup and not len(test):
         raise InvalidInputError("--subgroup scores the test rows, and there are none")
     for name in options.subgroup:
         test_table.require(name)
-    return Inputs(table, roles, data, splitter, study, test_table, test)
+    return Inputs(table, roles, data, splitter, training, test_table, test)

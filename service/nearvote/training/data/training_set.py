@@ -15,8 +15,8 @@ from nearvote_client.errors import InvalidInputError
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
-    """The training rows and their folds. The test rows are not here, so nothing fitted from a study has seen them."""
+class TrainingSet:
+    """The training rows and their folds. The test rows are not here, so nothing fitted from a training has seen them."""
 
     data: Dataset
     splitter: Splitter
@@ -27,7 +27,7 @@ class Study:
     """The class that precision and recall are about, if there are two."""
 
     @classmethod
-    def of(cls, data: Dataset, splitter: Splitter, options: TrainOptions, notes: list[str]) -> "Study":
+    def of(cls, data: Dataset, splitter: Splitter, options: TrainOptions, notes: list[str]) -> "TrainingSet":
         folds = splitter.folds(options.folds)
         if not folds:
             raise InvalidInputError(f"the training rows ({len(data):,}) are too few or too alike to cross-validate")
@@ -41,7 +41,7 @@ class Study:
             folds = [fold for fold in folds if np.ptp(data.targets[fold.test])]
             if not folds:
                 raise InvalidInputError(f"--score {score.name} needs a fold with two classes, and there is none")
-        # A test frame must not travel to wherever the study goes.
+        # A test frame must not travel to wherever the training goes.
         return cls(data, splitter, folds, options.model_copy(update={"test": None}), score, positive)
 
     @property

@@ -11,7 +11,7 @@ from nearvote.model.arrays import Floats
 from nearvote.model.decision import Decision
 from nearvote.model.features.schema import quoted
 from nearvote.model.predictors.vote import Estimate
-from nearvote.training.data.training_set import Study
+from nearvote.training.data.training_set import TrainingSet
 from nearvote_client.errors import InvalidInputError
 
 _QUANTILES = 1000
@@ -22,14 +22,14 @@ _FLOOR = 1e-4
 _NOTHING = np.empty((0, 0))
 
 
-def fit_decision(study: Study, nearest: Floats, estimates: Sequence[Estimate]) -> Decision:
+def fit_decision(training: TrainingSet, nearest: Floats, estimates: Sequence[Estimate]) -> Decision:
     """`estimates` are each fold's for its held-out rows. Only calibration needs them."""
-    options, calibration = study.options, _NOTHING
+    options, calibration = training.options, _NOTHING
     if options.calibrate:
-        targets, scores = study.held_out_targets, Estimate.joined(estimates).probabilities
+        targets, scores = training.held_out_targets, Estimate.joined(estimates).probabilities
         calibration = np.array([_calibrate(scores[:, code], targets == code) for code in range(scores.shape[1])])
     reference = np.quantile(nearest, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-    costs = parse_costs(options.costs, study.data.classes)
+    costs = parse_costs(options.costs, training.data.classes)
     return Decision(options.max_novelty, options.min_confidence, reference, calibration, costs)
 
 

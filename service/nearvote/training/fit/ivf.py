@@ -10,7 +10,7 @@ import numpy as np
 from nearvote.model.arrays import Float32s
 from nearvote.model.predictors.vote import Vote
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.distance import Found, Points, Search
+from nearvote.model.search.distance import Points, Search, SearchResult
 from nearvote.model.search.flat import FlatSearch
 from nearvote.model.search.ivf import ROWS_PER_LIST, IvfSearch, list_count
 from nearvote.training.data.splits import Splitter
@@ -71,7 +71,7 @@ def _smallest(reaches: Callable[[int], bool], most: int) -> int:
     return high
 
 
-def _recall(found: Found, truth: Found) -> float:
+def _recall(found: SearchResult, truth: SearchResult) -> float:
     both = np.sort(np.concatenate([found.rows, truth.rows], axis=1), axis=1)
     return np.count_nonzero(both[:, 1:] == both[:, :-1]) / truth.rows.size
 

@@ -12,12 +12,12 @@ from nearvote.model.arrays import Float32s, Floats, Ints
 from nearvote.model.features.encoder import Encoder
 from nearvote.model.predictors.vote import Estimate, Vote
 from nearvote.model.search.choice import SMALL_TABLE, exact_search
-from nearvote.model.search.distance import Found, Metric, Points, Search
+from nearvote.model.search.distance import Metric, Points, Search, SearchResult
 from nearvote.model.search.pruned import PrunedSearch
 from nearvote.model.threads import map_blocks
 from nearvote.options import TrainOptions
 from nearvote.training.data.dataset import Dataset
-from nearvote.training.data.training_set import Study
+from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.encoder import encode_all, fit_encoder
 from nearvote.training.runner import Progress, Runner
 
@@ -44,15 +44,15 @@ class Knn(NamedTuple):
     vote: Vote
 
 
-class Tally(NamedTuple):
+class FoldCounts(NamedTuple):
     """What some held-out rows showed. The first two add up over blocks, and begin with vote weightings x ks."""
 
     counts: Any
     confusion: Ints
     nearest: list[Floats]
 
-    def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.counts + other.counts, self.confusion + other.confusion, self.nearest + other.nearest)
+    def plus(self, other: "FoldCounts") -> "FoldCounts":
+        return FoldCounts(self.counts + other.counts, self.confusion + other.confusion, self.nearest + other.nearest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +89,9 @@ def fit_knn(
     return Knn(encoder, exact_search(points, "auto", k, small), vote)
 
 
-def search_all(search: Search, queries: Float32s, k: int, threads: int | None = None) -> Found:
+def search_all(search: Search, queries: Float32s, k: int, threads: int | None = None) -> SearchResult:
     blocks = map_blocks(lambda block: search.nearest(queries[block], k), len(queries), threads)
-    return Found(*map(np.concatenate, zip(*blocks, strict=True)))
+    return SearchResult(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def shown_classes(counts: Ints) -> Ints:
@@ -111,20 +111,20 @@ def confusion_of(targets: Any, winners: Any, shown: Ints) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    study: Study
+    training: TrainingSet
     runner: Runner
     shared: Any
-    """The runner's handle to the study."""
+    """The runner's handle to the training."""
     progress: Progress
 
     def curves(
         self, spaces: Sequence[Space], importances: Sequence[Any], weightings: tuple[bool, ...], ks: range
     ) -> list[Curve]:
         """One per space and weighting. `importances` holds a handle per fold."""
-        study, whole = self.study, self.study.score.of_probabilities
-        parts = [1 if whole else -(-len(fold.test) // _TASK_ROWS) for fold in study.folds]
-        shown = shown_classes(study.data.class_counts()) if study.data.classes else None
-        plan = _Plan(study.score, study.positive, shown, weightings, ks, self.runner.threads)
+        training, whole = self.training, self.training.score.of_probabilities
+        parts = [1 if whole else -(-len(fold.test) // _TASK_ROWS) for fold in training.folds]
+        shown = shown_classes(training.data.class_counts()) if training.data.classes else None
+        plan = _Plan(training.score, training.positive, shown, weightings, ks, self.runner.threads)
 
         def tasks() -> Iterator[Any]:
             for space in spaces:
@@ -137,11 +137,11 @@ class CrossValidation:
             folds = []
             for count in parts:
                 self.progress("Cross-validating", done, len(spaces) * sum(parts))
-                folds.append(reduce(Tally.plus, (next(tallies) for _ in range(count))))
+                folds.append(reduce(FoldCounts.plus, (next(tallies) for _ in range(count))))
                 done += count
             nearest = np.concatenate([block for fold in folds for block in fold.nearest])
             for place, by_distance in enumerate(weightings):
-                scores = np.array([study.score.finish(fold.counts[place]) for fold in folds])
+                scores = np.array([training.score.finish(fold.counts[place]) for fold in folds])
                 confusion = np.sum([fold.confusion[place] for fold in folds], axis=0)
                 curves.append(Curve(space, by_distance, ks, scores, confusion, nearest))
         return curves
@@ -153,12 +153,14 @@ class CrossValidation:
         return list(runner.collect(runner.submit(_estimate, fold, curve.by_distance, runner.threads) for fold in folds))
 
 
-def _prepare(study: Study, number: int, metric: Metric, power: float, importances: Floats | None, k: int) -> _Fold:
-    train, test = study.folds[number]
-    knn = fit_knn(study.data.take(train), study.options, Space(metric, power), importances, k, _SMALL_FOLD)
-    queries = encode_all(knn.encoder, study.data.rows.take(test))
+def _prepare(
+    training: TrainingSet, number: int, metric: Metric, power: float, importances: Floats | None, k: int
+) -> _Fold:
+    train, test = training.folds[number]
+    knn = fit_knn(training.data.take(train), training.options, Space(metric, power), importances, k, _SMALL_FOLD)
+    queries = encode_all(knn.encoder, training.data.rows.take(test))
     order = knn.search.visiting_order(queries) if isinstance(knn.search, PrunedSearch) else np.arange(len(test))
-    return _Fold(knn, queries, study.data.targets[test], order)
+    return _Fold(knn, queries, training.data.targets[test], order)
 
 
 def _estimate(fold: _Fold, by_distance: bool, threads: int | None) -> Estimate:
@@ -178,19 +180,19 @@ class _Plan:
     ks: range
     threads: int | None
 
-    def tally(self, fold: _Fold, part: int, parts: int) -> Tally:
+    def tally(self, fold: _Fold, part: int, parts: int) -> FoldCounts:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
         rows = np.array_split(fold.order, parts)[part]
         queries, targets, search = fold.queries[rows], fold.targets[rows], fold.knn.search
         if self.score.of_probabilities:
             return self._count(fold.knn.vote, search_all(search, queries, self.ks[-1], self.threads), targets)
 
-        def count_block(block: slice) -> Tally:
+        def count_block(block: slice) -> FoldCounts:
             return self._count(fold.knn.vote, search.nearest(queries[block], self.ks[-1]), targets[block])
 
-        return reduce(Tally.plus, map_blocks(count_block, len(queries), self.threads, _BLOCK_ROWS))
+        return reduce(FoldCounts.plus, map_blocks(count_block, len(queries), self.threads, _BLOCK_ROWS))
 
-    def _count(self, fitted: Vote, found: Found, targets: Any) -> Tally:
+    def _count(self, fitted: Vote, found: SearchResult, targets: Any) -> FoldCounts:
         counts, confusion = list[Any](), []
         for by_distance in self.weightings:
             vote = replace(fitted, by_distance=by_distance, row_weights=fitted.weights, balanced=False)
@@ -203,4 +205,4 @@ class _Plan:
             confusion.append(
                 np.zeros(0, np.int64) if self.shown is None else confusion_of(targets, answers, self.shown)
             )
-        return Tally(np.array(counts), np.array(confusion), [found.distances[:, 0].copy()])
+        return FoldCounts(np.array(counts), np.array(confusion), [found.distances[:, 0].copy()])

@@ -15,14 +15,14 @@ from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter
 from nearvote.training.fit.decision import fit_decision
 from nearvote.training.selection.cross_validation import CrossValidation, Curve
-from nearvote.training.selection.tuning import Choice, best_scores
+from nearvote.training.selection.tuning import TunedKnn, best_scores
 from nearvote_client.errors import InvalidInputError
 
 SIMPLEST_FIRST: tuple[Algorithm, ...] = ("naive-bayes", "linear-svm", "knn", "svm", "mlp")
 
 
 @dataclass(frozen=True, eq=False)
-class Contender:
+class ValidatedModel:
     algorithm: Algorithm
     settings: dict[str, Any]
     fold_scores: Floats
@@ -30,15 +30,15 @@ class Contender:
     """Gives a model with neither a version nor identifiers yet."""
 
 
-def knn_contender(validation: CrossValidation, choice: Choice) -> Contender:
-    study, curve = validation.study, choice.curve
-    decision = fit_decision(study, curve.nearest, choice.estimates(validation) if study.options.calibrate else [])
+def knn_contender(validation: CrossValidation, choice: TunedKnn) -> ValidatedModel:
+    training, curve = validation.training, choice.curve
+    decision = fit_decision(training, curve.nearest, choice.estimates(validation) if training.options.calibrate else [])
 
     def fit(data: Dataset, _: Splitter) -> Model:
-        encoder, search, vote = choice.fit(data, study.options)
+        encoder, search, vote = choice.fit(data, training.options)
         return Model("", data.classes, encoder, search, vote, decision, Origins.of(data.numbers))
 
-    return Contender("knn", describe_knn(curve, choice.k), best_scores(curve, study.score), fit)
+    return ValidatedModel("knn", describe_knn(curve, choice.k), best_scores(curve, training.score), fit)
 
 
 def describe_knn(curve: Curve, k: int) -> dict[str, Any]:
@@ -46,26 +46,26 @@ def describe_knn(curve: Curve, k: int) -> dict[str, Any]:
     return {"k": k, "metric": curve.space.metric, "weights": weights, "feature_weight_power": curve.space.power}
 
 
-def challengers_of(validation: CrossValidation, notes: list[str]) -> list[Contender]:
+def challengers_of(validation: CrossValidation, notes: list[str]) -> list[ValidatedModel]:
     """Those that the options ask for."""
-    options, contenders = validation.study.options, []
+    options, contenders = validation.training.options, []
     wanted = SIMPLEST_FIRST if options.compare or options.model == "best" else (options.model,)
     for algorithm in (name for name in SIMPLEST_FIRST if name in wanted and name != "knn"):
         from nearvote.training.challengers import fit, validate  # scikit-learn takes a second to import
 
-        if reason := fit.obstacle(algorithm, validation.study.data):
+        if reason := fit.obstacle(algorithm, validation.training.data):
             if algorithm == options.model:
                 raise InvalidInputError(f"--model {algorithm} cannot be used: {reason}")
             notes.append(f"{algorithm} is left out: {reason}.")
         else:
             settings, estimates = validate.tune(validation, algorithm)
-            scores = validate.fold_scores(validation.study, estimates)
-            fit_whole = partial(validate.fit_model, validation.study, algorithm, settings, estimates)
-            contenders.append(Contender(algorithm, settings, scores, fit_whole))
+            scores = validate.fold_scores(validation.training, estimates)
+            fit_whole = partial(validate.fit_model, validation.training, algorithm, settings, estimates)
+            contenders.append(ValidatedModel(algorithm, settings, scores, fit_whole))
     return contenders
 
 
-def simplest_of_the_best(contenders: list[Contender], score: Score) -> Contender:
+def simplest_of_the_best(contenders: list[ValidatedModel], score: Score) -> ValidatedModel:
     """The simplest whose mean score is within one standard error of the top."""
     means = np.array([each.fold_scores.mean() for each in contenders])
     top = contenders[int(score.merit(means).argmax())]

@@ -13,7 +13,7 @@ from nearvote.model.threads import cores
 from nearvote.options import TrainOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import sample_of
-from nearvote.training.data.training_set import Study
+from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.encoder import encode_all, fit_encoder, row_weights
 from nearvote.training.selection.cross_validation import CrossValidation, Curve, Knn, Space, fit_knn
 from nearvote_client.errors import InvalidInputError
@@ -27,7 +27,7 @@ _LEAST_IMPORTANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class TunedKnn:
     k: int
     curve: Curve
     """The winner's. If a given k is larger than a fold, it is at the largest k that the folds allow."""
@@ -45,20 +45,20 @@ class Choice:
         return validation.estimates(self.curve, self.importances, min(self.k, self.curve.ks[-1]))
 
 
-def choose(validation: CrossValidation, notes: list[str]) -> Choice:
-    study, options, score = validation.study, validation.study.options, validation.study.score
-    smallest_fold = min(len(fold.train) for fold in study.folds)
-    ks = _range_of_k(study, smallest_fold, notes)
-    spaces, weightings = [Space(study.metric)], (options.weights == "distance",)
-    importances: list[Any] = [None] * len(study.folds)
+def choose(validation: CrossValidation, notes: list[str]) -> TunedKnn:
+    training, options, score = validation.training, validation.training.options, validation.training.score
+    smallest_fold = min(len(fold.train) for fold in training.folds)
+    ks = _range_of_k(training, smallest_fold, notes)
+    spaces, weightings = [Space(training.metric)], (options.weights == "distance",)
+    importances: list[Any] = [None] * len(training.folds)
     if options.tune == "full":
         validation.progress("Weighing features", 0, 1)
-        metrics = [study.metric] if options.metric else list(dict.fromkeys([study.metric, *METRICS]))
-        powers = _POWERS if len(study.data.schema.features) > 1 else _POWERS[:1]
+        metrics = [training.metric] if options.metric else list(dict.fromkeys([training.metric, *METRICS]))
+        powers = _POWERS if len(training.data.schema.features) > 1 else _POWERS[:1]
         spaces = [Space(metric, power) for metric in metrics for power in powers]
         weightings = weightings if options.weights else (False, True)  # type: ignore[assignment]
         submit, threads = validation.runner.submit, validation.runner.threads
-        importances = [submit(_fold_importances, validation.shared, n, threads) for n in range(len(study.folds))]
+        importances = [submit(_fold_importances, validation.shared, n, threads) for n in range(len(training.folds))]
 
     candidates = validation.curves(spaces, importances, weightings, ks)
     plain = candidates[0]
@@ -71,7 +71,7 @@ def choose(validation: CrossValidation, notes: list[str]) -> Choice:
     while best_k(curve, score) == curve.ks[-1] < limit:
         wider = range(1, min(2 * curve.ks[-1], limit) + 1)
         [curve] = validation.curves([curve.space], importances, (curve.by_distance,), wider)
-    return Choice(options.k or best_k(curve, score), curve, candidates, importances)
+    return TunedKnn(options.k or best_k(curve, score), curve, candidates, importances)
 
 
 def best_k(curve: Curve, score: Score) -> int:
@@ -84,23 +84,23 @@ def best_scores(curve: Curve, score: Score) -> Floats:
     return curve.scores[:, curve.ks.index(best_k(curve, score))]
 
 
-def _range_of_k(study: Study, smallest_fold: int, notes: list[str]) -> range:
-    k, k_max = study.options.k, study.options.k_max
-    if min(k or k_max or 0, len(study.data)) > LARGEST_K:
+def _range_of_k(training: TrainingSet, smallest_fold: int, notes: list[str]) -> range:
+    k, k_max = training.options.k, training.options.k_max
+    if min(k or k_max or 0, len(training.data)) > LARGEST_K:
         raise InvalidInputError(f"k may be {LARGEST_K:,} at most")
     if k is None:
         if k_max and k_max > smallest_fold:
             notes.append(f"k is searched up to {smallest_fold:,}, the number of training rows in the smallest fold.")
         return range(1, min(k_max or DEFAULT_K_MAX, smallest_fold) + 1)
-    if k > len(study.data):
-        raise InvalidInputError(f"--k {k} is more than the {len(study.data):,} training rows; use a smaller k")
+    if k > len(training.data):
+        raise InvalidInputError(f"--k {k} is more than the {len(training.data):,} training rows; use a smaller k")
     if k > smallest_fold:
         notes.append(f"k = {k} is more than a fold's {smallest_fold:,} training rows, so that k is the one validated.")
     return range(min(k, smallest_fold), min(k, smallest_fold) + 1)
 
 
-def _fold_importances(study: Study, number: int, threads: int | None) -> Floats:
-    return feature_importances(study.data.take(study.folds[number].train), study.options, threads)
+def _fold_importances(training: TrainingSet, number: int, threads: int | None) -> Floats:
+    return feature_importances(training.data.take(training.folds[number].train), training.options, threads)
 
 
 def feature_importances(data: Dataset, options: TrainOptions, threads: int | None) -> Floats:
