@@ -1,9 +1,12 @@
 """How the inner loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
+
+from nearvote.model.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,10 +28,12 @@ def kernel(*arguments: Any, reorder: bool = False) -> Callable[[F], F]:
     """
 
     def compile_now(function: F) -> F:
-        try:
-            return numba.njit(arguments, cache=True, **_options(reorder))(function)
-        except RuntimeError:  # nowhere to write a cache, as in a read-only container
-            return numba.njit(arguments, **_options(reorder))(function)
+        compiled = numba.njit(**_options(reorder))(function)
+        with suppress(RuntimeError):  # There is nowhere to write a cache, as in a read-only container.
+            compiled._cache = KernelCache(function)
+        compiled.compile(arguments)
+        compiled.disable_compile()
+        return compiled
 
     return compile_now
 
