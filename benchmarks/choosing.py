@@ -11,22 +11,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from measure import fastest, heading, row, trained
-from nearvote.options import TrainOptions
+from nearvote.options import FitOptions
 from nearvote.training.data.inputs import prepare
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.runner import LocalRunner, Runner, silently
 from nearvote.training.selection.cross_validation import CrossValidation
-from nearvote.training.selection.tuning import TunedKnn, choose
+from nearvote.training.selection.tuning import TunedKnn, tune_knn
 from tables import abalone, letter
 
 
 def training_set_of(table: Any, **options: Any) -> TrainingSet:
-    return prepare(table, TrainOptions(**{"target": "y", "out": "unused", "test_fraction": 0} | options), []).training
+    return prepare(table, FitOptions(**{"target": "y", "test_fraction": 0} | options)).training
 
 
 def choose_k(training: TrainingSet, runner: Runner | None = None) -> TunedKnn:
     runner = runner or LocalRunner()
-    return choose(CrossValidation(training, runner, runner.share(training), silently), [])
+    return tune_knn(CrossValidation(training, runner, runner.share(training), silently))
 
 
 def grid_search(training: TrainingSet, algorithm: str) -> tuple[float, Any]:

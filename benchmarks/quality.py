@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from measure import heading, row, trained
-from nearvote.options import TrainOptions
+from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.inputs import prepare
 from tables import PUBLIC, public
@@ -57,7 +57,7 @@ def as_frame(data: Dataset) -> pd.DataFrame:
 
 def peer_score(path: Path, **options: Any) -> tuple[float, int]:
     """Imputer, scaler, one-hot or TF-IDF, and k-NN with k searched in our folds. Accuracy or RMSE, and k."""
-    inputs = prepare(path, TrainOptions(out=Path("unused"), **options), [])
+    inputs = prepare(path, FitOptions(**options))
     train, test, features = inputs.training.data, inputs.test, inputs.data.schema.features
     steps: list[Any] = [
         (

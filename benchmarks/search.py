@@ -61,7 +61,7 @@ class Bench:
         self.models = {search: nearvote.load(out, search=search) for search in ("auto", "pruned", "flat")}
         model = self.models["auto"]
         self.raw = (
-            case.queries if model.encoder.schema.is_worded else np.ascontiguousarray(case.queries.to_numpy(), float)
+            np.ascontiguousarray(case.queries.to_numpy(), float) if model.encoder.schema.is_numeric else case.queries
         )
         self.points, self.queries = (
             np.array(model.search.points.vectors),

@@ -22,16 +22,27 @@ def public_tables():
 
 
 @pytest.fixture
-def fit(tmp_path):
-    """Trains into a new directory, and returns the model and the result. Nothing is held out unless asked."""
-    numbers = itertools.count()
+def fit():
+    """Fits in memory, and returns the model and the summary. Nothing is held out unless asked."""
 
     def fit(table, target="y", **options):
+        fitted = nearvote.fit(table, target=target, **{"test_fraction": 0} | options)
+        return fitted.model, fitted.summary
+
+    return fit
+
+
+@pytest.fixture
+def train(tmp_path):
+    """Likewise, but through a new directory, which the result names under `out`."""
+    numbers = itertools.count()
+
+    def train(table, target="y", **options):
         out = tmp_path / f"model{next(numbers)}"
         result = nearvote.train(table, target=target, out=out, **{"test_fraction": 0} | options)
         return nearvote.load(out), result | {"out": out}
 
-    return fit
+    return train
 
 
 @pytest.fixture(scope="session")

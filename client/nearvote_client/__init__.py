@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nearvote_client.errors import (
     DeadlineExceededError,
     InvalidInputError,
+    InvalidRowError,
     NearvoteError,
     NotFoundError,
     PermissionDeniedError,
@@ -25,6 +26,7 @@ __all__ = [
     "Client",
     "DeadlineExceededError",
     "InvalidInputError",
+    "InvalidRowError",
     "ModelInfo",
     "NearvoteError",
     "Neighbors",

@@ -11,6 +11,7 @@ import grpc
 
 from nearvote_client import wire
 from nearvote_client.connection import Attempt, Connections, Tls
+from nearvote_client.protocol import read_tokens
 from nearvote_client.results import ModelInfo, Prediction, concatenate
 from nearvote_client.rows import Rows, as_rows
 from nearvote_client.v1 import prediction_pb2 as pb
@@ -39,8 +40,7 @@ class _BaseClient:
         """
         addresses = [part.strip() for part in address.split(",")] if isinstance(address, str) else list(address)
         if token_file is not None:
-            token = Path(token_file).read_text(encoding="utf-8-sig")
-            token = next(iter(token.split()), "")  # a server's token file may name the token after it
+            token = next(iter(read_tokens(Path(token_file))))
         self._connections = Connections(self._api, addresses, tls, token, allow_cleartext_token)
         self._model, self._timeout = model, timeout
 
@@ -69,10 +69,21 @@ class Client(_BaseClient):
     def predict(
         self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, version: str = ""
     ) -> Prediction:
-        """Answer a 2-D array, lists, dicts, or a pandas or polars frame.
+        """Ask the server to answer rows of raw cells. A large input travels in parts, which one version answers.
 
-        A large input travels in parts, all answered by one model version. `names` labels the columns of an array
-        or of lists. `version` makes the call fail unless that version answers.
+        Args:
+            rows: A 2-D array or lists, matched by position; or dicts or a pandas or polars frame, matched by name.
+            names: The names of the columns of an array or of lists.
+            neighbors: Also return the k nearest training rows. The server must run with `--allow-neighbors`.
+            version: Fail unless this version answers, such as `"v3"`.
+
+        Returns:
+            A `Prediction`, whose `predictions` hold one answer for each row.
+
+        Example:
+            >>> with Client("localhost:50051") as client:
+            ...     client.predict([{"plan": "pro", "age": 31}]).predictions
+            array(['No'], dtype=object)
         """
         table, options = as_rows(rows, names), self._options(neighbors, version)
         parts = [] if wire.is_small(table) else wire.split(table, self.get_model(), neighbors)

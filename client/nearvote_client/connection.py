@@ -1,6 +1,5 @@
 """Channels to one or more servers, and the order in which a call tries them."""
 
-import ipaddress
 import itertools
 import threading
 import time
@@ -14,6 +13,7 @@ import grpc
 
 from nearvote_client import wire
 from nearvote_client.errors import InvalidInputError
+from nearvote_client.protocol import MAX_RESPONSE_BYTES, is_loopback
 from nearvote_client.v1 import prediction_pb2 as pb
 
 _RETRY_PAUSES = (0.0, 0.05, 0.1, 0.2, 0.4, 0.8)
@@ -108,7 +108,7 @@ class Connections:
 
     def _open(self, address: str) -> Any:
         options = [
-            ("grpc.max_receive_message_length", wire.MAX_RESPONSE_BYTES),
+            ("grpc.max_receive_message_length", MAX_RESPONSE_BYTES),
             # Channels of one process would otherwise share a connection, and so a worker.
             ("grpc.use_local_subchannel_pool", 1),
             ("grpc.initial_reconnect_backoff_ms", 100),
@@ -120,13 +120,6 @@ class Connections:
         if self._credentials:
             return self._api.secure_channel(address, self._credentials, options)
         return self._api.insecure_channel(address, options)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _stays_on_this_machine(address: str) -> bool:

@@ -9,6 +9,23 @@ class InvalidInputError(NearvoteError, ValueError):
     """The rows, table or options cannot be used as given."""
 
 
+class InvalidRowError(InvalidInputError):
+    """One row cannot be answered. `row` counts from 0, and `feature` is empty if the row as a whole is at fault."""
+
+    def __init__(self, row: int, feature: str, problem: str) -> None:
+        super().__init__(row, feature, problem)
+        self.row, self.feature, self.problem = row, feature, problem
+
+    def __str__(self) -> str:
+        return self.at(f"row {self.row}")
+
+    def at(self, place: str) -> str:
+        """The message with another name for the row, such as its line in a file."""
+        return (
+            f"{place}, feature {quoted(self.feature)}: {self.problem}" if self.feature else f"{place}: {self.problem}"
+        )
+
+
 class NotFoundError(NearvoteError):
     """There is no such model or version."""
 
@@ -35,3 +52,8 @@ class UnavailableError(NearvoteError):
 
 class DeadlineExceededError(NearvoteError):
     """No answer came in time."""
+
+
+def quoted(text: str) -> str:
+    """A user's text as it may stand in a message: short, and on one line."""
+    return '"' + repr(text[:60])[1:-1] + ('..."' if len(text) > 60 else '"')

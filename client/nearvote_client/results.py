@@ -1,13 +1,15 @@
 """What a model answers, in process and over gRPC alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from nearvote_client.labels import typed_labels
 
 ROW_ARRAYS: dict[str, np.dtype[Any]] = {
     "winners": np.dtype("<i4"),
@@ -38,7 +40,7 @@ class Prediction:
     version: str
     classes: list[str]
     winners: NDArray[np.int32]
-    """Indices into `classes`; `labels` spells them out."""
+    """Indices into `classes`. `predictions` and `labels` spell them out."""
     probabilities: NDArray[np.float64]
     """Rows x classes."""
     values: NDArray[np.float64]
@@ -50,13 +52,47 @@ class Prediction:
     unseen: dict[int, list[str]]
     """For each row that has any, the features whose level did not occur in training."""
     neighbors: Neighbors | None = None
+    label_type: str = "str"
+    """The type that the classes had in the training table: "bool", "int", "float" or "str"."""
 
     def __len__(self) -> int:
         return len(self.novelty)
 
     @cached_property
+    def predictions(self) -> NDArray[Any]:
+        """One answer per row, in the target's own type, so that it can be compared with the target column."""
+        return typed_labels(tuple(self.classes), self.label_type)[self.winners] if self.classes else self.values
+
+    @cached_property
     def labels(self) -> list[str]:
+        """The winning classes as text. Empty for regression."""
         return list(map(self.classes.__getitem__, self.winners.tolist()))
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The answers as named arrays, each with an entry per row. `nearvote predict` writes these."""
+        columns = {"prediction": self.predictions}
+        if self.classes:
+            columns |= {f"probability_{label}": self.probabilities[:, code] for code, label in enumerate(self.classes)}
+        else:
+            columns["spread"] = self.spread
+        unseen = np.full(len(self), "", object)
+        unseen[list(self.unseen)] = [" ".join(features) for features in self.unseen.values()]
+        return columns | {"novelty": self.novelty, "needs_review": self.needs_review, "unseen": unseen}
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The answers as columns of plain values, for `pandas.DataFrame`, `polars.DataFrame` or `json.dumps`.
+
+        The columns are `prediction`, a `probability_CLASS` for each class or else `spread`, `novelty`, `needs_review`
+        and `unseen`. If neighbours were asked for, `neighbor_rows`, `neighbor_distances` and `neighbor_ids` hold a
+        list for each row.
+        """
+        columns = {name: column.tolist() for name, column in self.columns().items()}
+        if self.neighbors:
+            columns["neighbor_rows"] = self.neighbors.rows.tolist()
+            columns["neighbor_distances"] = self.neighbors.distances.tolist()
+            if self.neighbors.ids:
+                columns["neighbor_ids"] = self.neighbors.ids
+        return columns
 
     def take(self, start: int, stop: int) -> "Prediction":
         """The answers to rows `start` to `stop`."""
@@ -72,6 +108,7 @@ class Prediction:
             self.needs_review[rows],
             {row - start: names for row, names in self.unseen.items() if start <= row < stop},
             near and Neighbors(near.rows[rows], near.distances[rows], near.ids[rows]),
+            self.label_type,
         )
 
 
@@ -91,8 +128,8 @@ def concatenate(parts: Sequence[Prediction]) -> Prediction:
             np.concatenate([block.distances for block in near]),
             [ids for block in near for ids in block.ids],
         )
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ROW_ARRAYS}
-    return Prediction(first.version, first.classes, unseen=unseen, neighbors=neighbors, **arrays)
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ROW_ARRAYS}
+    return replace(first, unseen=unseen, neighbors=neighbors, **arrays)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote_client.errors import InvalidInputError
+from nearvote_client.errors import InvalidInputError, InvalidRowError
 
 
 class Rows(NamedTuple):
@@ -83,7 +83,7 @@ def common_width(widths: Sequence[int]) -> int:
         raise InvalidInputError("expected at least one row of values, got none")
     if widths.count(widths[0]) != len(widths):
         row = next(row for row, width in enumerate(widths) if width != widths[0])
-        raise InvalidInputError(f"row {row}: expected {widths[0]} values like row 0, got {widths[row]}")
+        raise InvalidRowError(row, "", f"expected {widths[0]} values like row 0, got {widths[row]}")
     return widths[0]
 
 

@@ -8,24 +8,14 @@ import grpc
 import numpy as np
 
 from nearvote_client import errors
+from nearvote_client.labels import label_type_of
+from nearvote_client.protocol import error_of
 from nearvote_client.results import ROW_ARRAYS, FeatureInfo, ModelInfo, Neighbors, Prediction
 from nearvote_client.rows import Rows
 from nearvote_client.v1 import prediction_pb2 as pb
 
 SERVICE = "nearvote.v1.PredictionService"
-MAX_RESPONSE_BYTES = 64 * 2**20
-
-STATUSES: dict[type[errors.NearvoteError], grpc.StatusCode] = {
-    errors.InvalidInputError: grpc.StatusCode.INVALID_ARGUMENT,
-    errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
-    errors.VersionMismatchError: grpc.StatusCode.FAILED_PRECONDITION,
-    errors.UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
-    errors.PermissionDeniedError: grpc.StatusCode.PERMISSION_DENIED,
-    errors.ResourceExhaustedError: grpc.StatusCode.RESOURCE_EXHAUSTED,
-    errors.UnavailableError: grpc.StatusCode.UNAVAILABLE,
-    errors.DeadlineExceededError: grpc.StatusCode.DEADLINE_EXCEEDED,
-}
-"""The server reads this table one way and the client the other."""
+ROW_ERROR_TRAILER = "nearvote-row-error-bin"
 
 _PART_ROWS = 4096
 _SMALL_ROWS = 256
@@ -78,7 +68,8 @@ def prediction_from(response: pb.PredictResponse) -> Prediction:
         ids, k = list(packed.neighbor_ids), rows.shape[1]
         neighbors = Neighbors(rows, distances, [ids[start : start + k] for start in range(0, len(ids), k)])
     unseen = {entry.row: list(entry.features) for entry in packed.unseen}
-    return Prediction(response.version, classes, unseen=unseen, neighbors=neighbors, **arrays)
+    label_type = response.label_type or label_type_of(classes)
+    return Prediction(response.version, classes, unseen=unseen, neighbors=neighbors, label_type=label_type, **arrays)
 
 
 def info_from(response: pb.GetModelResponse) -> ModelInfo:
@@ -92,5 +83,9 @@ def info_from(response: pb.GetModelResponse) -> ModelInfo:
 
 
 def error_from(error: grpc.RpcError) -> errors.NearvoteError:
-    kind = next((kind for kind, code in STATUSES.items() if code == error.code()), errors.NearvoteError)
-    return kind(error.details() or error.code().name)
+    trailers: Any = error.trailing_metadata() or ()
+    for key, value in trailers:
+        if key == ROW_ERROR_TRAILER:
+            fault = pb.RowError.FromString(value)
+            return errors.InvalidRowError(fault.row, fault.feature, fault.problem)
+    return error_of(error.code().name, error.details() or "")

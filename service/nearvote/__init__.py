@@ -1,33 +1,36 @@
-"""Exact, fast k-nearest-neighbour predictions: `train` on a table, then `load` the model or serve it."""
+"""Exact, fast k-nearest-neighbour predictions: `fit` or `train` on a table, then `load` the model or serve it."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from nearvote_client.errors import NearvoteError
 
+__all__ = [
+    "Fitted",
+    "NearvoteClassifier",
+    "NearvoteError",
+    "NearvoteRegressor",
+    "evaluate",
+    "fit",
+    "load",
+    "promote",
+    "prune",
+    "train",
+    "update",
+    "versions",
+]
+__version__ = "0.1.0"
+
 if TYPE_CHECKING:
-    from nearvote.model.model import Model
-    from nearvote.model.search.choice import SearchMode
+    from nearvote.api import Fitted, evaluate, fit, load, promote, prune, train, update, versions
+    from nearvote.estimators import NearvoteClassifier, NearvoteRegressor
+else:
 
-__all__ = ["NearvoteError", "load", "train"]
+    def __getattr__(name: str) -> object:
+        """Each name is imported on its first use, so that `nearvote --help` need not wait for NumPy."""
+        if name not in __all__:
+            raise AttributeError(f"module 'nearvote' has no attribute {name!r}")
+        return getattr(import_module("nearvote.estimators" if name.startswith("Nearvote") else "nearvote.api"), name)
 
-
-def load(directory: str | Path, *, version: str | None = None, search: "SearchMode" = "auto") -> "Model":
-    """Open a model, by default the current version, to `predict` in this process.
-
-    `search` forces one of the two exact searches, which give identical answers.
-    """
-    from nearvote.store.version import read_version
-
-    return read_version(Path(directory), version, search).model
-
-
-def train(table: Any, *, target: str, out: str | Path, **options: Any) -> dict[str, Any]:
-    """Train on a file or a frame, add a version to `out`, and return what `nearvote train --json` prints.
-
-    `options` are those of the command, with underscores: `k_max=30`. `nearvote.options.TrainOptions` lists them.
-    """
-    from nearvote.options import TrainOptions, validated
-    from nearvote.training.trainer import train
-
-    return train(table, validated(TrainOptions, {"target": target, "out": out, **options}))
+    def __dir__() -> list[str]:
+        return sorted({*__all__, *globals()})

@@ -1,18 +1,45 @@
-"""Options for reading tables and for training. The command line and the Python calls both get them from here."""
+"""The options of every command that reads a table. The command line and the Python calls both get them from here."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FilePath, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    FilePath,
+    PlainValidator,
+    model_validator,
+)
 
-from nearvote_client.errors import InvalidInputError
+from nearvote.evaluation.scores import SCORES, Task
+from nearvote.fields import option
+from nearvote.model.features.feature import Metric
 
-M = TypeVar("M", bound=BaseModel)
+
+def listed(value: Any) -> tuple[str, ...]:
+    """One name or many, which from Python may also be numbers, or a column of a frame."""
+    many = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value)) if many else (str(value),)
 
 
-def option(default: Any, group: str, description: str, **rules: Any) -> Any:
-    """Declare an option; `group` is its heading in `--help`."""
-    return Field(default, description=description, json_schema_extra={"group": group}, **rules)
+Names = Annotated[Sequence[str], BeforeValidator(listed)]
+Label = Annotated[
+    str | bool | int, BeforeValidator(lambda label: str(label).lower() if isinstance(label, bool) else str(label))
+]
+"""A class, which from Python may be given in the target's own type."""
+Ids = Annotated[str | int | Path | Iterable[str | int], PlainValidator(listed)]
+AnyPath = Annotated[str | Path, AfterValidator(lambda path: Path(path))]
+
+Algorithm = Literal["naive-bayes", "linear-svm", "knn", "svm", "mlp"]
+"""From the simplest to the most complex. Each but `knn` has a module in `training/challengers/`."""
+
+if TYPE_CHECKING:
+    ScoreName = str
+else:
+    ScoreName = Literal[tuple(SCORES)]
 
 
 class ReadOptions(BaseModel):
@@ -20,97 +47,133 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    header: bool | None = option(None, "Reading the file", "Whether the first row names the columns.")
-    separator: str | None = option(None, "Reading the file", "One character, or 'tab' or 'space'.")
-    decimal: Literal[".", ","] | None = option(None, "Reading the file", "The decimal mark.")
-    date_order: Literal["dmy", "mdy"] | None = option(None, "Reading the file", "How to read 03/04/2020.")
-    encoding: str | None = option(None, "Reading the file", "Needed unless UTF-8, UTF-16 or Windows-1252.")
-    sheet: str | None = option(None, "Reading the file", "The sheet of a workbook.")
-
-
-Algorithm = Literal["knn", "naive-bayes", "linear-svm", "svm", "mlp"]
-ScoreName = Literal[
-    "accuracy", "balanced-accuracy", "macro-f1", "average-precision", "roc-auc", "log-loss", "rmse", "mae"
-]
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+    header: Annotated[bool | None, option("Reading the file", "Whether the first row names the columns.")] = None
+    separator: Annotated[str | None, option("Reading the file", "One character, or 'tab' or 'space'.")] = None
+    decimal: Annotated[Literal[".", ","] | None, option("Reading the file", "The decimal mark.")] = None
+    date_order: Annotated[Literal["dmy", "mdy"] | None, option("Reading the file", "How to read 03/04/2020.")] = None
+    encoding: Annotated[str | None, option("Reading the file", "Needed unless UTF-8, UTF-16 or Windows-1252.")] = None
+    sheet: Annotated[str | None, option("Reading the file", "The sheet of a workbook.")] = None
 
 
 class ClusterOptions(ReadOptions):
-    scheduler: str | None = option(None, "Scale", "Run on the Dask cluster at this address.")
+    scheduler: Annotated[str | None, option("Scale", "Run on the Dask cluster at this address.")] = None
 
 
-class TrainOptions(ClusterOptions):
-    target: str = option(..., "Start here", "The column to predict. Without a header, columns are c1, c2, ...")
-    out: Path = option(..., "Start here", "The model directory. Training again adds a version.")
+class ModelOptions(ClusterOptions):
+    """The options of fitting that the scikit-learn estimators share."""
 
-    task: Literal["classify", "regress"] | None = option(None, "Columns", "By default, inferred from the target.")
-    id: str | None = option(None, "Columns", "Identifies a row: carried through, never a feature.")
-    ignore: Names = option([], "Columns", "Leave this column out. Repeatable.")
-    categorical: Names = option([], "Columns", "Use this column as a category. Repeatable.")
-    numeric: Names = option([], "Columns", "Use this column as a number. Repeatable.")
-    text: Names = option([], "Columns", "Use the words of this column. Repeatable.")
-    optional: Names = option([], "Columns", "Accept missing values here although training had none. Repeatable.")
-    sample_weight: str | None = option(None, "Columns", "The column that says how much each row counts.")
-    max_levels: int = option(32, "Columns", "Levels per category; rarer ones are pooled.", ge=1, le=1000)
-    max_words: int = option(1000, "Columns", "Words per text column.", ge=1, le=20_000)
+    id: Annotated[str | None, option("Columns", "Identifies a row: carried through, never a feature.")] = None
+    ignore: Annotated[Names, option("Columns", "Leave this column out. Repeatable.")] = ()
+    categorical: Annotated[Names, option("Columns", "Use this column as a category. Repeatable.")] = ()
+    numeric: Annotated[Names, option("Columns", "Use this column as a number. Repeatable.")] = ()
+    text: Annotated[Names, option("Columns", "Use the words of this column. Repeatable.")] = ()
+    optional: Annotated[
+        Names, option("Columns", "Accept missing values here although training had none. Repeatable.")
+    ] = ()
+    max_levels: Annotated[int, option("Columns", "Levels per category; rarer ones are pooled.", ge=1, le=1000)] = 32
+    max_words: Annotated[int, option("Columns", "Words per text column.", ge=1, le=20_000)] = 1000
 
-    k: int | None = option(None, "Neighbours", "Use this k instead of searching.", ge=1)
-    k_max: int | None = option(None, "Neighbours", "The largest k to try. By default 60, widened if need be.", ge=1)
-    scale: Literal["standard", "none"] = option("standard", "Neighbours", "Whether numbers are standardised.")
-    metric: Literal["euclidean", "manhattan", "cosine"] | None = option(
-        None, "Neighbours", "By default euclidean, or cosine for text alone."
+    k: Annotated[int | None, option("Neighbours", "Use this k instead of searching.", ge=1)] = None
+    k_max: Annotated[
+        int | None, option("Neighbours", "The largest k to try. By default 60, widened if need be.", ge=1)
+    ] = None
+    scale: Annotated[Literal["standard", "none"], option("Neighbours", "Whether numbers are standardised.")] = (
+        "standard"
     )
-    weights: Literal["uniform", "distance"] | None = option(None, "Neighbours", "How votes count. By default uniform.")
-    class_weight: Literal["balanced"] | None = option(None, "Neighbours", "Make every class count the same.")
-    index: Literal["flat", "ivf"] = option("flat", "Neighbours", "flat is exact; ivf is approximate.")
-    recall: float = option(0.99, "Neighbours", "The share of true neighbours that ivf must find.", gt=0, le=1)
+    metric: Annotated[Metric | None, option("Neighbours", "By default euclidean, or cosine for text alone.")] = None
+    weights: Annotated[
+        Literal["uniform", "distance"] | None, option("Neighbours", "How votes count. By default uniform.")
+    ] = None
+    class_weight: Annotated[Literal["balanced"] | None, option("Neighbours", "Make every class count the same.")] = None
+    index: Annotated[Literal["flat", "ivf"], option("Neighbours", "flat is exact; ivf is approximate.")] = "flat"
+    recall: Annotated[float, option("Neighbours", "The share of true neighbours that ivf must find.", gt=0, le=1)] = (
+        0.99
+    )
 
-    folds: int = option(5, "Validation", "Folds of cross-validation.", ge=2, le=100)
-    seed: int = option(0, "Validation", "The same seed gives the same model.", ge=0, lt=2**32)
-    test_fraction: float = option(0.2, "Validation", "The share of rows held out. 0 keeps all.", ge=0, lt=1)
-    test: Any = option(None, "Validation", "Test on this table instead of a hold-out.")
-    refit: bool = option(False, "Validation", "After testing, add the test rows to the model.")
-    time: str | None = option(None, "Validation", "Validate forward in time by this column.")
-    group: str | None = option(None, "Validation", "Keep rows that share this column on one side of every split.")
-    subgroup: Names = option([], "Validation", "Report scores for each value of this column. Repeatable.")
+    folds: Annotated[int, option("Validation", "Folds of cross-validation.", ge=2, le=100)] = 5
+    seed: Annotated[int, option("Validation", "The same seed gives the same model.", ge=0, lt=2**32)] = 0
+    test_fraction: Annotated[float, option("Validation", "The share of rows held out. 0 keeps all.", ge=0, lt=1)] = 0.2
+    refit: Annotated[bool, option("Validation", "After testing, add the test rows to the model.")] = False
+    time: Annotated[str | None, option("Validation", "Validate forward in time by this column.")] = None
+    group: Annotated[
+        str | None, option("Validation", "Keep rows that share this column on one side of every split.")
+    ] = None
+    subgroup: Annotated[Names, option("Validation", "Report scores for each value of this column. Repeatable.")] = ()
 
-    tune: Literal["k", "full"] = option("k", "Model choice", "full also searches metric, vote and feature weights.")
-    score: ScoreName | None = option(None, "Model choice", "What every search optimises. By default accuracy or rmse.")
-    positive: str | None = option(None, "Model choice", "Of two classes, the one to find. By default the rarer.")
-    model: Literal[Algorithm, "best"] = option("knn", "Model choice", "The kind of model to save.")
-    compare: bool = option(False, "Model choice", "Rank k-NN beside naive Bayes, SVMs and a neural network.")
+    tune: Annotated[
+        Literal["k", "full"], option("Model choice", "full also searches metric, vote and feature weights.")
+    ] = "k"
+    positive: Annotated[
+        Label | None, option("Model choice", "Of two classes, the one to find. By default the rarer.")
+    ] = None
+    model: Annotated[Literal[Algorithm, "best"], option("Model choice", "The kind of model to save.")] = "knn"
+    compare: Annotated[bool, option("Model choice", "Rank k-NN beside naive Bayes, SVMs and a neural network.")] = False
 
-    calibrate: bool = option(False, "Decisions", "Turn scores into calibrated probabilities.")
-    costs: Names = option([], "Decisions", "ACTUAL:PREDICTED=COST; other mistakes cost 1. Repeatable.")
-    min_confidence: float = option(0, "Decisions", "Flag answers less probable than this for review.", ge=0, le=1)
-    max_novelty: float = option(99.5, "Decisions", "Flag rows more novel than this percentile.", ge=0, le=100)
-
-    promote: bool = option(True, "Versions", "Make the new version the current one.")
+    calibrate: Annotated[bool, option("Decisions", "Turn scores into calibrated probabilities.")] = False
+    costs: Annotated[Names, option("Decisions", "ACTUAL:PREDICTED=COST; other mistakes cost 1. Repeatable.")] = ()
+    min_confidence: Annotated[
+        float, option("Decisions", "Flag answers less probable than this for review.", ge=0, le=1)
+    ] = 0
+    max_novelty: Annotated[float, option("Decisions", "Flag rows more novel than this percentile.", ge=0, le=100)] = (
+        99.5
+    )
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.k and self.k_max:
             raise ValueError("give either --k or --k-max, not both")
-        if self.test is not None and self.test_fraction and "test_fraction" in self.model_fields_set:
-            raise ValueError("give either --test or --test-fraction, not both")
         if self.index == "ivf" and self.model not in ("knn", "best"):
             raise ValueError(f"--index ivf is for k-NN, not for --model {self.model}")
         return self
 
 
-class PredictOptions(ClusterOptions):
-    model: Path | None = option(None, "Start here", "Answer in this process, from this model directory.")
-    server: str | None = option(None, "Start here", "Or ask the server at HOST:PORT.")
-    out: Path | None = option(None, "Start here", "Write here instead of to standard output.")
-    version: str | None = option(None, "Start here", "A version other than the current one.")
+class FitOptions(ModelOptions):
+    target: Annotated[str, option("Start here", "The column to predict. Without a header, columns are c1, c2, ...")]
+    task: Annotated[Task | None, option("Columns", "By default, inferred from the target.")] = None
+    sample_weight: Annotated[str | None, option("Columns", "The column that says how much each row counts.")] = None
+    test: Annotated[Any, option("Validation", "Test on this table instead of a hold-out.")] = None
+    score: Annotated[
+        ScoreName | None, option("Model choice", "What every search optimises. By default accuracy or rmse.")
+    ] = None
 
-    name: str = option("", "With --server", "Which of the server's models. By default its first.")
-    token_file: FilePath | None = option(None, "With --server", "Holds the bearer token.")
-    tls: bool = option(False, "With --server", "Use TLS with the public roots. The next three imply TLS.")
-    tls_ca: FilePath | None = option(None, "With --server", "The authority that signed the server's certificate.")
-    tls_cert: FilePath | None = option(None, "With --server", "The client's certificate, for mutual TLS.")
-    tls_key: FilePath | None = option(None, "With --server", "Its private key.")
-    allow_cleartext_token: bool = option(False, "With --server", "Send the token beyond loopback without TLS.")
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        if self.test is not None and self.test_fraction and "test_fraction" in self.model_fields_set:
+            raise ValueError("give either --test or --test-fraction, not both")
+        return self
+
+
+class EstimatorOptions(ModelOptions):
+    """In scikit-learn `score` is a method, and whoever calls the estimator holds out the test rows."""
+
+    scoring: Annotated[
+        ScoreName | None, option("Model choice", "What every search optimises. By default accuracy or rmse.")
+    ] = None
+    test_fraction: Annotated[float, option("Validation", "The share of rows held out. 0 keeps all.", ge=0, lt=1)] = 0
+
+
+class TrainOptions(FitOptions):
+    out: Annotated[AnyPath, option("Start here", "The model directory. Training again adds a version.")]
+    promote: Annotated[bool, option("Versions", "Make the new version the current one.")] = True
+
+
+class PredictOptions(ClusterOptions):
+    model: Annotated[Path | None, option("Start here", "Answer in this process, from this model directory.")] = None
+    server: Annotated[str | None, option("Start here", "Or ask the server at HOST:PORT.")] = None
+    out: Annotated[Path | None, option("Start here", "Write here instead of to standard output.")] = None
+    version: Annotated[str | None, option("Start here", "A version other than the current one.")] = None
+
+    name: Annotated[str, option("With --server", "Which of the server's models. By default its first.")] = ""
+    token_file: Annotated[FilePath | None, option("With --server", "Holds the bearer token.")] = None
+    tls: Annotated[bool, option("With --server", "Use TLS with the public roots. The next three imply TLS.")] = False
+    tls_ca: Annotated[
+        FilePath | None, option("With --server", "The authority that signed the server's certificate.")
+    ] = None
+    tls_cert: Annotated[FilePath | None, option("With --server", "The client's certificate, for mutual TLS.")] = None
+    tls_key: Annotated[FilePath | None, option("With --server", "Its private key.")] = None
+    allow_cleartext_token: Annotated[bool, option("With --server", "Send the token beyond loopback without TLS.")] = (
+        False
+    )
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -122,36 +185,26 @@ class PredictOptions(ClusterOptions):
 
 
 class EvaluateOptions(ClusterOptions):
-    model: Path = option(..., "Start here", "The model directory.")
-    version: str | None = option(None, "Start here", "A version other than the current one.")
+    model: Annotated[AnyPath, option("Start here", "The model directory.")]
+    version: Annotated[str | None, option("Start here", "A version other than the current one.")] = None
 
-    min_accuracy: float | None = option(None, "Exit with 1", "If accuracy is below this.", ge=0, le=1)
-    max_rmse: float | None = option(None, "Exit with 1", "If RMSE is above this.", ge=0)
-    max_calibration_error: float | None = option(None, "Exit with 1", "If the calibration error is above this.", ge=0)
-    max_drift: float | None = option(None, "Exit with 1", "If any feature's drift is above this; try 0.25.", ge=0)
+    min_accuracy: Annotated[float | None, option("Exit with 1", "If accuracy is below this.", ge=0, le=1)] = None
+    max_rmse: Annotated[float | None, option("Exit with 1", "If RMSE is above this.", ge=0)] = None
+    max_calibration_error: Annotated[
+        float | None, option("Exit with 1", "If the calibration error is above this.", ge=0)
+    ] = None
+    max_drift: Annotated[
+        float | None, option("Exit with 1", "If any feature's drift is above this; try 0.25.", ge=0)
+    ] = None
 
 
 class UpdateOptions(ReadOptions):
-    add: Any = option(None, "Start here", "A table of labelled rows to add.")
-    remove: Names = option(
-        [], "Start here", "Ids to erase, with commas, or a file of one per line. Without --id, 0-based row numbers."
-    )
-    missing_ok: bool = option(False, "Start here", "Pass over ids that the model does not hold.")
-    promote: bool = option(True, "Versions", "Make the new version the current one.")
-
-
-def validated(kind: type[M], values: dict[str, Any]) -> M:
-    """Build options, turning pydantic's report into one sentence about the first mistake."""
-    try:
-        return kind(**values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        reason = first["msg"].removeprefix("Value error, ")
-        if not first["loc"]:
-            raise InvalidInputError(reason) from None
-        flag = "--" + str(first["loc"][0]).replace("_", "-")
-        if first["type"] in ("missing", "extra_forbidden"):
-            raise InvalidInputError(
-                f"{flag} is {'required' if first['type'] == 'missing' else 'not an option'}"
-            ) from None
-        raise InvalidInputError(f"{flag}: {reason[0].lower()}{reason[1:]}, got {first['input']!r:.60}") from None
+    add: Annotated[Any, option("Start here", "A table of labelled rows to add.")] = None
+    remove: Annotated[
+        Ids,
+        option(
+            "Start here", "Ids to erase, with commas, or a file of one per line. Without --id, 0-based row numbers."
+        ),
+    ] = ()
+    missing_ok: Annotated[bool, option("Start here", "Pass over ids that the model does not hold.")] = False
+    promote: Annotated[bool, option("Versions", "Make the new version the current one.")] = True

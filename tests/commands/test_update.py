@@ -6,19 +6,17 @@ import pytest
 
 import nearvote
 import oracle
-from nearvote.commands.update import update
 from nearvote.commands.versions import describe_version
-from nearvote.options import UpdateOptions
-from nearvote.store.directory import list_versions, prune
+from nearvote.store.directory import list_versions
 from nearvote_client import InvalidInputError
 from samples import blobs, customers, frame
 
 
-def test_the_updated_model_equals_the_oracle_under_the_old_scaler(fit):
+def test_the_updated_model_equals_the_oracle_under_the_old_scaler(train):
     (x, y), (new_x, new_y) = blobs(), blobs(20, seed=1)
     new_y[0] = "fresh"
-    _, result = fit(frame(x, y), k=5)
-    changed = update(result["out"], UpdateOptions(add=frame(new_x, new_y), remove="3,17"))
+    _, result = train(frame(x, y), k=5)
+    changed = nearvote.update(result["out"], add=frame(new_x, new_y), remove="3,17")
     answer = nearvote.load(result["out"]).predict(new_x, neighbors=True)
 
     kept = np.setdiff1d(np.arange(320), [3, 17])
@@ -32,11 +30,11 @@ def test_the_updated_model_equals_the_oracle_under_the_old_scaler(fit):
 
 
 @pytest.mark.parametrize(("rows", "index"), [(300, "flat"), (6000, "flat"), (1000, "ivf")])
-def test_after_update_and_prune_no_file_holds_the_row(fit, tmp_path, rows, index):
+def test_after_update_and_prune_no_file_holds_the_row(train, tmp_path, rows, index):
     table = customers(rows).with_columns(
         plan=pl.when(pl.int_range(pl.len()).is_in([5, 6])).then(pl.lit("secret-plan")).otherwise("plan")
     )
-    model, result = fit(table, "churn", id="customer", index=index, k=3, subgroup="customer", test=table.head(20))
+    model, result = train(table, "churn", id="customer", index=index, k=3, subgroup="customer", test=table.head(20))
     traces = [b"C-0-0005", b"secret-plan", model.search.points.vectors[5].tobytes()]
 
     def held():
@@ -49,8 +47,8 @@ def test_after_update_and_prune_no_file_holds_the_row(fit, tmp_path, rows, index
 
     assert set(held()) == set(traces)
     (tmp_path / "ids.txt").write_text("C-0-0005\r\nC-0-0006\r\n")
-    update(result["out"], UpdateOptions(remove=str(tmp_path / "ids.txt")))
-    prune(result["out"])
+    nearvote.update(result["out"], remove=tmp_path / "ids.txt")
+    nearvote.prune(result["out"])
     assert held() == []
     after = nearvote.load(result["out"])
     assert after.search.name == model.search.name
@@ -68,8 +66,8 @@ def test_after_update_and_prune_no_file_holds_the_row(fit, tmp_path, rows, index
         ({"add": customers(5).with_columns(churn=pl.lit("maybe"))}, "no calibration or cost"),
     ],
 )
-def test_a_refused_update_changes_nothing(fit, options, said):
-    _, result = fit(customers(50), "churn", id="customer", k=3, costs="yes:no=2")
+def test_a_refused_update_changes_nothing(train, options, said):
+    _, result = train(customers(50), "churn", id="customer", k=3, costs="yes:no=2")
     with pytest.raises(InvalidInputError, match=said):
-        update(result["out"], UpdateOptions(**options))
+        nearvote.update(result["out"], **options)
     assert list_versions(result["out"]) == [result["version"]]

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.stats import bootstrap
 from sklearn import metrics
 
 from nearvote.evaluation.scores import SCORES
@@ -41,15 +42,40 @@ def test_hold_out_figures(fit, classes):
             "roc_auc": metrics.roc_auc_score(*ranked),
             "average_precision": metrics.average_precision_score(*ranked),
         }
-        assert 0.1 < test["top_decile_recall"] <= 30 / ranked[0].sum()
+        expected["top_decile_recall"] = found_in_the_top(*ranked, rows=30) / ranked[0].sum()
     assert {name: test[name] for name in expected} == pytest.approx(expected)
-    assert all(low < test[name] < high for name, (low, high) in test["intervals"].items())
+
+
+def found_in_the_top(is_positive, scores, rows):
+    """Rows that tie at the cut share the places that are left."""
+    cut = np.sort(scores)[-rows]
+    above, tied = scores > cut, scores == cut
+    return is_positive[above].sum() + (rows - above.sum()) * is_positive[tied].mean()
+
+
+@pytest.mark.parametrize("name", ["accuracy", "macro_f1", "rmse", "mae"])
+def test_an_interval_is_that_of_scipys_bootstrap(fit, name):
+    (x, y), (new_x, new_y) = (blobs(400, seed=seed, apart=0.6) for seed in (0, 1))
+    if name in ("rmse", "mae"):
+        y, new_y = x[:, 0] * x[:, 1], new_x[:, 0] * new_x[:, 1]
+    else:
+        y, new_y = (np.unique(labels, return_inverse=True)[1] for labels in (y, new_y))
+    model, result = fit(frame(x, y), test=frame(new_x, new_y), k=9)
+    pair = (new_y, model.predict(new_x).predictions)
+    low, high = bootstrap(
+        pair, PEERS[name], paired=True, n_resamples=1000, method="percentile", rng=0
+    ).confidence_interval
+    # Each edge of either bootstrap wanders by about 3% of the width. A 90% interval's edges would be 8% off each.
+    ours = result["test"]["intervals"][name]
+    assert ours == pytest.approx([low, high], abs=0.12 * (high - low))
+    assert ours[1] - ours[0] == pytest.approx(high - low, rel=0.12)
 
 
 @pytest.mark.parametrize("name", SCORES)
 def test_every_score_can_choose_k(fit, name):
     x, y = blobs(apart=0.6)
     _, result = fit(frame(x, x[:, 0] * x[:, 1] if name in ("rmse", "mae") else y), score=name, k_max=15)
+    assert result["cv"]["name"] == name
     best = min if name in ("rmse", "mae", "log-loss") else max
     assert result["cv"]["score"][result["k"] - 1] == pytest.approx(best(result["cv"]["score"]))
     assert len(set(result["cv"]["score"])) > 5

@@ -6,7 +6,7 @@ import grpc
 import pytest
 import trustme
 
-from nearvote.options import validated
+from nearvote.fields import validated
 from nearvote.serving.grpc.open_inference import INFERENCE
 from nearvote.serving.settings import ServeOptions
 from nearvote_client import Client, InvalidInputError, Tls, UnauthenticatedError, UnavailableError

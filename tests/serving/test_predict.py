@@ -84,8 +84,8 @@ def test_rows_of_cells_with_neighbors(churn):
         {"target": "spend", "model": "linear-svm"},
     ],
 )
-def test_every_variant_answers_as_it_does_in_process(fit, options):
-    (model, result), rows = fit(customers(800), id="customer", **options), customers(300, seed=1)
+def test_every_variant_answers_as_it_does_in_process(train, options):
+    (model, result), rows = train(customers(800), id="customer", **options), customers(300, seed=1)
     with serving(result["out"], allow_neighbors=True) as address, Client(address) as client:
         for part in (rows, rows[5]):
             assert_same(*(each.predict(part, neighbors=bool(model.k)) for each in (client, model)))
@@ -178,9 +178,9 @@ def test_a_stream_answers_in_order_up_to_a_bad_message(stub, abalone):
     assert list(stub.stream(iter([]))) == []
 
 
-def test_a_reply_above_four_megabytes_and_one_past_the_limit(fit):
+def test_a_reply_above_four_megabytes_and_one_past_the_limit(train):
     x, y = blobs(3000)
-    model, result = fit(frame(x, y), k=2000)
+    model, result = train(frame(x, y), k=2000)
     with serving(result["out"], allow_neighbors=True) as address, Client(address) as client:
         assert client.get_model().max_rows_with_neighbors < 1100
         assert_same(*(each.predict(x[:1100], neighbors=True) for each in (client, model)))

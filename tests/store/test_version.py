@@ -60,8 +60,8 @@ def test_every_missing_file_is_named(copy):
 
 
 def test_a_newer_format_is_refused(copy):
-    (find_version(copy) / "manifest.json").write_text('{"format": 2}')
-    with pytest.raises(DamagedModelError, match=r"format 2.*upgrade nearvote"):
+    (find_version(copy) / "manifest.json").write_text('{"format": 3}')
+    with pytest.raises(DamagedModelError, match=r"format 3.*upgrade nearvote"):
         nearvote.load(copy)
 
 

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 from scipy.special import softmax
 
-from nearvote.options import TrainOptions
+from nearvote.options import FitOptions
+from nearvote.training.challengers import fit_challenger
 from nearvote.training.challengers.examples import Examples, dense
-from nearvote.training.challengers.fit import fit_challenger
-from nearvote.training.challengers.svm import margins_of
+from nearvote.training.challengers.margins import margins_of
 from nearvote.training.data.inputs import prepare
 from nearvote_client import InvalidInputError
 from samples import assert_same, blobs, customers, frame
@@ -35,7 +35,7 @@ SETTINGS = [
     [(table, *each) for table in TABLES for each in SETTINGS if (table, each[0]) != ("quantity", "naive-bayes")],
 )
 def test_the_network_agrees_with_its_estimator(table, algorithm, settings):
-    training = prepare(TABLES[table][0], TrainOptions(out="unused", **TABLES[table][1]), []).training
+    training = prepare(TABLES[table][0], FitOptions(**TABLES[table][1])).training
     encoder, network, estimators = fit_challenger(
         algorithm, settings, training.data, training.splitter, training.options
     )
@@ -79,7 +79,7 @@ def test_a_saved_challenger_copes_with_a_one_row_class_and_is_the_same_alone(fit
     y[0] = "lonely"
     model, result = fit(frame(x, y), model=algorithm, test_fraction=0.2)
     together = model.predict(x)
-    assert (result["algorithm"], model.k) == (algorithm, 0)
+    assert (result["algorithm"], model.k) == (algorithm, None)
     assert result["test"]["accuracy"] > 0.9
     assert model.predict(x * 200).needs_review.all()
     for row in (0, 77):

@@ -10,9 +10,9 @@ from polars.testing import assert_frame_equal
 
 from nearvote.commands.evaluate import evaluate_table
 from nearvote.commands.predict import predict_table
+from nearvote.commands.train import train
 from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions
 from nearvote.store.directory import find_version
-from nearvote.training.trainer import train
 from nearvote_client import InvalidInputError, UnavailableError
 from samples import blobs, customers, frame
 from servers import free_port

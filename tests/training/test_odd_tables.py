@@ -1,9 +1,10 @@
 """Whatever the table and the options, training ends in a model that answers it, or in a plain refusal."""
 
 import tempfile
-from contextlib import suppress
 from datetime import date
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -57,12 +58,24 @@ def options(draw):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@settings(max_examples=150)
-@given(tables(), options())
-def test_training_never_crashes(table, options):
-    with tempfile.TemporaryDirectory() as out, suppress(InvalidInputError):
-        show_training(nearvote.train(table, target="y", out=out, folds=3, **options), out)
-        answer = nearvote.load(out).predict(table)
-        assert len(answer.labels or answer.values) == len(table)
-        assert (answer.probabilities >= 0).all()
-        assert (answer.spread >= 0).all()
+def test_training_never_crashes(tmp_path):
+    trained = []
+
+    @settings(max_examples=200)
+    @given(tables(), options())
+    def check(table, options):
+        out = Path(tempfile.mkdtemp(dir=tmp_path))
+        try:
+            result = nearvote.train(table, target="y", out=out, folds=3, **options)
+        except InvalidInputError:
+            return
+        show_training(result, out)
+        model = nearvote.load(out)
+        own_rows = table[model.origins.rows]
+        answer = model.predict(own_rows)
+        assert len(answer.predictions) == len(own_rows)
+        assert np.allclose(answer.probabilities.sum(axis=1), 1) if answer.classes else (answer.spread >= 0).all()
+        trained.append(result["algorithm"])
+
+    check()
+    assert len(trained) >= 30  # Many draws are too small to train on, or have options that do not fit their table.

@@ -43,9 +43,9 @@ TIE_RULE = {
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_every_table_trains_and_is_served_from_its_raw_cells(public_tables, fit, name):
+def test_every_table_trains_and_is_served_from_its_raw_cells(public_tables, train, name):
     target, rows, task = TABLES[name]
-    model, result = fit(public_tables / name, target, test_fraction=0.2, **EXTRA.get(name, {}))
+    model, result = train(public_tables / name, target, test_fraction=0.2, **EXTRA.get(name, {}))
     test = result["test"]
     assert (result["rows"], result["task"]) == (rows, task)
     assert test["r2"] > 0.4 if task == "regress" else test["balanced_accuracy"] > test["baseline"]["balanced_accuracy"]
@@ -66,10 +66,10 @@ def test_the_published_digit_scores(public_tables, fit, name):
     assert [round(100 * score, 2) for score in scores] == expected
 
 
-def test_letter_equals_the_oracle(public_tables, fit):
+def test_letter_equals_the_oracle(public_tables, train):
     cells = np.loadtxt(public_tables / "letter-recognition.data", str, delimiter=",")
     x, y = cells[:, 1:].astype(float), cells[:, 0]
-    model, result = fit(public_tables / "letter-recognition.data", "c1", k=5, test_fraction=0.2)
+    model, result = train(public_tables / "letter-recognition.data", "c1", k=5, test_fraction=0.2)
     kept, queries = model.origins.rows, x[::10]
     rows, distances = oracle.neighbors(*oracle.standardize(x[kept], queries), 5)
     with serving(result["out"], allow_neighbors=True) as address, Client(address) as client:

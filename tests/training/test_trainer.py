@@ -8,7 +8,7 @@ import pytest
 
 import nearvote
 import oracle
-from nearvote.options import TrainOptions
+from nearvote.options import FitOptions
 from nearvote.store.directory import find_version
 from nearvote.training.data.inputs import prepare
 from nearvote_client import InvalidInputError
@@ -16,7 +16,7 @@ from samples import ABALONE, ABALONE_ROWS, blobs, customers, frame
 
 
 def prepared(table, **options):
-    return prepare(table, TrainOptions(**{"target": "y", "out": "unused"} | options), [])
+    return prepare(table, FitOptions(**{"target": "y"} | options))
 
 
 def model_files(result):
@@ -73,24 +73,24 @@ def test_refit_numbers_the_rows_of_a_test_table_after_the_others(fit):
 
 
 @pytest.mark.parametrize("options", [{"tune": "full", "calibrate": True, "costs": "yes:no=3"}, {"model": "best"}])
-def test_the_test_rows_change_nothing_in_the_model(fit, options):
+def test_the_test_rows_change_nothing_in_the_model(train, options):
     test = customers(60, seed=1)
     spoiled = test.with_columns(pl.col("spend") * 50, churn=pl.col("churn").reverse(), plan=pl.lit("other"))
-    first, second = (fit(customers(200), "churn", test=each, **options)[1] for each in (test, spoiled))
+    first, second = (train(customers(200), "churn", test=each, **options)[1] for each in (test, spoiled))
     assert first["test"] != second["test"]
     assert model_files(first) == model_files(second)
 
 
-def test_held_out_values_change_nothing_in_the_model(fit):
+def test_held_out_values_change_nothing_in_the_model(train):
     x, y = blobs()
-    model, first = fit(frame(x, y), test_fraction=0.2)
+    model, first = train(frame(x, y), test_fraction=0.2)
     x[np.setdiff1d(np.arange(300), model.origins.rows)] += 40
-    assert model_files(fit(frame(x, y), test_fraction=0.2)[1]) == model_files(first)
+    assert model_files(train(frame(x, y), test_fraction=0.2)[1]) == model_files(first)
 
 
 @pytest.mark.parametrize("index", ["flat", "ivf"])
-def test_the_same_seed_gives_the_same_model(fit, index):
-    first, again, other = (fit(ABALONE, "sex", test_fraction=0.2, seed=seed, index=index)[1] for seed in (7, 7, 8))
+def test_the_same_seed_gives_the_same_model(train, index):
+    first, again, other = (train(ABALONE, "sex", test_fraction=0.2, seed=seed, index=index)[1] for seed in (7, 7, 8))
     assert model_files(first) == model_files(again) != model_files(other)
 
 
@@ -232,9 +232,9 @@ def test_memory_does_not_grow_with_rows_times_k_times_classes(fit):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @pytest.mark.parametrize("task", ["classify", "regress"])
-def test_ivf_reaches_the_asked_recall_on_new_rows_with_the_fewest_lists(fit, metric, task):
+def test_ivf_reaches_the_asked_recall_on_new_rows_with_the_fewest_lists(train, metric, task):
     (x, y), (queries, _) = blobs(4000, 6, apart=0.5), blobs(500, 6, seed=1, apart=0.5)
-    model, result = fit(frame(x, y if task == "classify" else x[:, 0]), index="ivf", recall=0.95, k=10, metric=metric)
+    model, result = train(frame(x, y if task == "classify" else x[:, 0]), index="ivf", recall=0.95, k=10, metric=metric)
     exact = nearvote.load(result["out"], search="flat")
     pairs = zip(*(each.predict(queries, neighbors=True).neighbors.rows for each in (model, exact)), strict=True)
     assert 0.93 < np.mean([len(set(ours) & set(true)) / 10 for ours, true in pairs]) < 1

@@ -43,18 +43,20 @@ class PackedRows(_message.Message):
     def __init__(self, columns: _Optional[int] = ..., values: _Optional[bytes] = ..., is_text: _Optional[bytes] = ..., texts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ("version", "classes", "predictions", "packed", "workers")
+    __slots__ = ("version", "classes", "predictions", "packed", "workers", "label_type")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
+    LABEL_TYPE_FIELD_NUMBER: _ClassVar[int]
     version: str
     classes: _containers.RepeatedScalarFieldContainer[str]
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
     packed: PackedPredictions
     workers: int
-    def __init__(self, version: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., packed: _Optional[_Union[PackedPredictions, _Mapping]] = ..., workers: _Optional[int] = ...) -> None: ...
+    label_type: str
+    def __init__(self, version: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., packed: _Optional[_Union[PackedPredictions, _Mapping]] = ..., workers: _Optional[int] = ..., label_type: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
     __slots__ = ("label", "probabilities", "value", "spread", "novelty", "needs_review", "unseen", "neighbors")
@@ -117,6 +119,16 @@ class UnseenLevels(_message.Message):
     row: int
     features: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, row: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class RowError(_message.Message):
+    __slots__ = ("row", "feature", "problem")
+    ROW_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    row: int
+    feature: str
+    problem: str
+    def __init__(self, row: _Optional[int] = ..., feature: _Optional[str] = ..., problem: _Optional[str] = ...) -> None: ...
 
 class PredictStreamRequest(_message.Message):
     __slots__ = ("request", "first_row")

@@ -18,14 +18,13 @@ def demo() -> None:
     say("Training on abalone. The first run also compiles the search, which takes some seconds.")
     with tempfile.TemporaryDirectory(prefix="nearvote-demo-") as folder:
         with progress() as report:
+            from nearvote.commands.train import train
             from nearvote.serving.worker import Worker
-            from nearvote.training.trainer import train
 
             result = train(ABALONE, TrainOptions(target="sex", out=Path(folder)), report)
         show_results(result)
-        worker = Worker(
-            {"abalone": Path(folder)}, ServeOptions.model_construct()
-        )  # the defaults, whatever the environment
+        defaults = ServeOptions.model_construct()  # whatever the environment says
+        worker = Worker({"abalone": Path(folder)}, defaults)
         address = f"127.0.0.1:{worker.listen(0)}"
         server = threading.Thread(target=worker.run)
         server.start()

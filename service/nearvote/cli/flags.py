@@ -1,7 +1,7 @@
 """Command-line flags, made from the pydantic models in which options are declared."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from itertools import starmap
 from pathlib import Path
@@ -12,7 +12,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from nearvote.options import validated
+from nearvote.fields import validated
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.", rich_help_panel="Output")]
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The model directory.", show_default=False)]
@@ -20,7 +20,8 @@ TableFile = Annotated[str, typer.Argument(metavar="TABLE", help="A file, or - fo
 Version = Annotated[str | None, typer.Option(help="A version such as v3, instead of the current one.")]
 
 _METAVARS: dict[Any, str | None] = {bool: None, int: "N", float: "X", Path: "PATH"}
-_LAST_GROUPS = ("Reading the file", "Scale")
+_GROUP_ORDER = {"Start here": -1, "Reading the file": 1, "Scale": 1}
+"""The other groups come between these, in the order of their options."""
 
 
 def with_options(kind: type[BaseModel]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -33,7 +34,7 @@ def with_options(kind: type[BaseModel]) -> Callable[[Callable[..., None]], Calla
             given = {name: value for name in kind.model_fields if (value := values.pop(name)) not in (None, [])}
             command(options=validated(kind, given), **values)
 
-        fields = sorted(kind.model_fields.items(), key=lambda pair: _group(pair[1]) in _LAST_GROUPS)
+        fields = sorted(kind.model_fields.items(), key=lambda pair: _GROUP_ORDER.get(_group(pair[1]), 0))
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *starmap(_flag, fields))]
         parameters.sort(key=lambda parameter: parameter.annotation is Json)
@@ -53,7 +54,7 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     metavar = "|".join(get_args(kind)) if get_origin(kind) is Literal else _METAVARS.get(kind, "TEXT")
     if kind is bool and field.default is not False:
         flag = f"{flag}/--no-{flag[2:]}"
-    if kind is not bool and not field.is_required() and field.default not in (None, [], ""):
+    if kind is not bool and not field.is_required() and field.default not in (None, (), ""):
         text = f"{text} Default: {field.default}."
     option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=_group(field), show_default=False)
     parsed = kind if kind in (bool, list[str]) else str  # pydantic converts the rest, and words the errors
@@ -62,8 +63,13 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def _plain_type(annotation: Any) -> Any:
-    if get_origin(annotation) in (Union, UnionType):
-        annotation = next(member for member in get_args(annotation) if member is not NoneType)
-    if annotation is Any:
+    """The type that a flag has, of those that the option takes in Python."""
+    if get_origin(annotation) is Annotated:
+        return _plain_type(get_args(annotation)[0])
+    is_union = get_origin(annotation) in (Union, UnionType)
+    members = [member for member in get_args(annotation) if member is not NoneType] if is_union else [annotation]
+    if any(get_origin(member) in (Sequence, Iterable) for member in members):
+        return list[str]
+    if Path in members or Any in members:
         return Path
-    return get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
+    return _plain_type(members[0]) if is_union else annotation

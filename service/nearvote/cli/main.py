@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -32,6 +33,7 @@ def main() -> None:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.callback()(_general_options)
     for name, (module, summary) in COMMANDS.items():
         command = getattr(import_module(f"nearvote.cli.{module}"), name) if sys.argv[1:2] == [name] else lambda: None
         app.command(name, help=summary, short_help=summary, cls=GroupedHelp)(command)
@@ -43,6 +45,22 @@ def main() -> None:
         _refuse("there is not enough memory for this table; docs/scaling.md says how much it takes")
     except OSError as error:
         _refuse(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from nearvote import __version__
+
+        print(f"nearvote {__version__}")
+        raise typer.Exit
+
+
+def _general_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Typer takes the options that come before a command from this signature."""
 
 
 def _refuse(reason: str) -> None:

@@ -2,32 +2,27 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
 
 from nearvote.cli.terminal import say, section, show_table
+from nearvote.evaluation.scores import FIGURES, Figure, Scores, figure_named, share
+from nearvote.results import ColumnSummary, ComparedModel, EvaluateResult, Scorecard, Summary, TrainResult, Validation
 
-_SHARES = ("accuracy", "balanced_accuracy", "macro_f1", "average_precision", "roc_auc", "top_decile_recall")
-_AMOUNTS = ("log_loss", "calibration_error", "rmse", "mae", "r2", "expected_cost", "plain_vote_cost")
 _MOST_LISTED = 30
 _CURVE_POINTS = 10
 
 
 def score_text(name: str, value: float | None) -> str:
-    if value is None:
-        return ""
-    if name.replace("-", "_") in (*_SHARES, "review_rate"):
-        return f"{value:.2%}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return "" if value is None else figure_named(name).format(value)
 
 
-def show_training(result: dict[str, Any], directory: Path) -> None:
+def show_training(result: TrainResult, directory: Path) -> None:
     show_results(result)
     settings = [f"{name} = {value}" for name, value in result["settings"].items() if value]
     section(f"Saved {result['version']}: {', '.join([result['algorithm'], *settings])}")
     show_next_step(result, directory)
 
 
-def show_results(result: dict[str, Any]) -> None:
+def show_results(result: Summary) -> None:
     what = f"{len(result['classes']):,} classes" if result["classes"] else "a quantity"
     say(f"{result['rows']:,} rows, {len(result['features']):,} features; predicting {result['target']} ({what})")
     _show_columns(result["columns"])
@@ -42,17 +37,17 @@ def show_results(result: dict[str, Any]) -> None:
         say(f"  speed-up {ivf['speedup']:.1f}x over flat, {ivf['speedup_over_exact']:.1f}x over the best exact search")
     if result["test"]["rows"]:
         section(f"Hold-out, {result['test']['rows']:,} rows")
-        _show_scores(result["test"], {})
+        _show_scores(result["test"], {"rows": 0})
 
 
-def show_next_step(result: dict[str, Any], directory: Path) -> None:
+def show_next_step(result: TrainResult, directory: Path) -> None:
     folder = shlex.quote(str(directory))
     command = f"serve {folder}" if result["promoted"] else f"promote {folder} {result['version']}"
     say(f"Report: {result['report']}")
     say(f"Next:   nearvote {command}")
 
 
-def show_evaluation(result: dict[str, Any]) -> None:
+def show_evaluation(result: EvaluateResult) -> None:
     say(f"{result['version']} on {result['rows']:,} rows")
     if parent := result["scores_inherited_from"]:
         say(f"Its figures from training are inherited from {parent}")
@@ -62,31 +57,38 @@ def show_evaluation(result: dict[str, Any]) -> None:
     show_table([], ([name, f"{index:.3f}"] for name, index in drift[:_MOST_LISTED]))
 
 
-def _show_scores(figures: dict[str, Any], at_training: dict[str, Any]) -> None:
-    def line(name: str) -> list[str]:
-        interval = " to ".join(score_text(name, edge) for edge in figures["intervals"].get(name, ()))
-        ours, plain, earlier = (
-            score_text(name, each.get(name)) for each in (figures, figures["baseline"], at_training)
-        )
-        return [name.replace("_", " "), ours, interval, plain, earlier]
+def _show_scores(card: Scorecard, at_training: Scorecard) -> None:
+    lines = []
+    for figure in _figures_in(card):
+        ours, plain, earlier = (_text(figure, scores) for scores in (card, card["baseline"], at_training))
+        interval = " to ".join(map(figure.format, card["intervals"].get(figure.key, ())))
+        lines.append([figure.title, ours, interval, plain, earlier])
+    baseline = "majority baseline" if "recall" in card else "mean baseline"
+    show_table(["", "model", "95% interval", baseline, "at training" if at_training["rows"] else ""], lines)
 
-    baseline = "majority baseline" if "recall" in figures else "mean baseline"
-    heading = ["", "model", "95% interval", baseline, "at training" if at_training.get("rows") else ""]
-    show_table(heading, (line(name) for name in (*_SHARES, *_AMOUNTS, "review_rate") if name in figures))
-    if "confusion" in figures:
+    if "confusion" in card:
         section("Confusion matrix (rows are actual, columns predicted) and recall")
-        labels, recall = figures["confusion"]["labels"], figures["recall"]
-        rows = zip(labels, figures["confusion"]["counts"], strict=True)
-        lines = ([label, *counts, score_text("accuracy", recall.get(label))] for label, counts in rows)
-        show_table(["", *labels, "recall"], lines)
-    for column, groups in figures.get("subgroups", {}).items():
+        labels, recall = card["confusion"]["labels"], card["recall"]
+        rows = zip(labels, card["confusion"]["counts"], strict=True)
+        matrix = ([label, *counts, share(recall[label]) if label in recall else ""] for label, counts in rows)
+        show_table(["", *labels, "recall"], matrix)
+
+    for column, groups in card.get("subgroups", {}).items():
         section(f"By {column}")
-        names = [name for name in ("accuracy", "rmse", "mae") if name in groups[0]]
-        lines = ([each["group"], each["rows"], *(score_text(name, each[name]) for name in names)] for each in groups)
-        show_table(["", "rows", *names], lines)
+        figures = _figures_in(groups[0])
+        body = ([each["group"], each["rows"], *(_text(figure, each) for figure in figures)] for each in groups)
+        show_table(["", "rows", *(figure.title for figure in figures)], body)
 
 
-def _show_columns(columns: list[dict[str, Any]]) -> None:
+def _figures_in(scores: Scores) -> list[Figure]:
+    return [figure for key, figure in FIGURES.items() if key in scores]
+
+
+def _text(figure: Figure, scores: Scores) -> str:
+    return score_text(figure.key, figure.value_in(scores))
+
+
+def _show_columns(columns: list[ColumnSummary]) -> None:
     groups: dict[tuple[str, str, str], list[str]] = {}
     for column in columns:
         role = "constant" if column["weight"] == 0 else column["role"]
@@ -100,7 +102,7 @@ def _show_columns(columns: list[dict[str, Any]]) -> None:
         say(line)
 
 
-def _show_curve(cv: dict[str, Any]) -> None:
+def _show_curve(cv: Validation) -> None:
     scores = dict(zip(cv["k"], cv["score"], strict=True))
     spaced = (cv["k"][round(len(scores) ** (step / (_CURVE_POINTS - 1))) - 1] for step in range(_CURVE_POINTS))
     worst, best = (max if cv["lower_is_better"] else min)(scores.values()), scores[cv["best_k"]]
@@ -110,7 +112,7 @@ def _show_curve(cv: dict[str, Any]) -> None:
         say(f"  k = {k:<4} {score_text(cv['name'], scores[k]):>8}  {bar}{'  best' if k == cv['best_k'] else ''}")
 
 
-def _rival(name: str, entry: dict[str, Any]) -> list[str]:
+def _rival(name: str, entry: ComparedModel) -> list[str]:
     scores = [entry["model"], score_text(name, entry["cv"]), score_text(name, entry["test"])]
     if "size_bytes" not in entry:
         return [*scores, "", "", ""]

@@ -20,11 +20,13 @@ from nearvote_client.errors import InvalidInputError
 @with_options(TrainOptions)
 def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
     with progress() as report:
-        from nearvote.training.trainer import train
+        from nearvote.commands.train import train
 
         result = train(table, options, report)
     show_notes(result["notes"])
-    show_json(result) if json else show_training(result, options.out)
+    if json:
+        return show_json(result)
+    show_training(result, Path(options.out))
 
 
 @with_options(PredictOptions)
@@ -45,7 +47,10 @@ def evaluate(table: TableFile, options: EvaluateOptions, json: Json = False) -> 
 
         result = evaluate_table(table, options, report)
     show_notes([*result["notes"], *result["failures"]])
-    show_json(result) if json else show_evaluation(result)
+    if json:
+        show_json(result)
+    else:
+        show_evaluation(result)
     raise typer.Exit(1 if result["failures"] else 0)
 
 
@@ -54,8 +59,9 @@ def update(directory: Directory, options: UpdateOptions, json: Json = False) -> 
     from nearvote.commands.update import update
 
     result = update(directory, options)
-    erasure = ["Earlier versions still hold the erased rows, until `nearvote prune` deletes them."]
-    show_notes(result["notes"] + erasure * bool(options.remove))
+    show_notes(result["notes"])
+    if result["removed"]:
+        show_notes(["Earlier versions still hold the erased rows, until `nearvote prune` deletes them."])
     if json:
         return show_json(result)
     say(f"Saved {result['version']}: {result['added']:,} rows added and {result['removed']:,} erased")

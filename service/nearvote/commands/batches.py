@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from nearvote.model.features.schema import Schema
 from nearvote.options import ReadOptions
 from nearvote.tables import Source, Table, read_batches
-from nearvote.training.data.dataset import Dataset, naming_lines
+from nearvote.training.data.columns import naming_lines
+from nearvote.training.data.dataset import Dataset
 from nearvote.training.runner import Runner
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.results import Prediction, concatenate

@@ -2,25 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from nearvote.commands.batches import Batch, answer_batches, batches_of
+from nearvote.commands.provenance import saved_scores
 from nearvote.evaluation.scorer import Scorer
+from nearvote.evaluation.scores import FIGURES
 from nearvote.model.features.drift import BINS, FEWEST_ROWS
-from nearvote.model.features.schema import quoted
 from nearvote.options import EvaluateOptions
+from nearvote.results import EvaluateResult, Scorecard
 from nearvote.store.version import read_version
 from nearvote.tables import Source
-from nearvote.training.data.dataset import dataset_from
+from nearvote.training.data.targets import dataset_from
 from nearvote.training.runner import Progress, runner_for, silently
-from nearvote_client.errors import InvalidInputError
+from nearvote_client.errors import InvalidInputError, quoted
 
 
-def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress = silently) -> dict[str, Any]:
-    manifest, model, profile = read_version(options.model, options.version)
-    schema, scores = model.encoder.schema, manifest.provenance.scores
+def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress = silently) -> EvaluateResult:
+    manifest, model, profile = read_version(Path(options.model), options.version)
+    schema, scores = model.encoder.schema, saved_scores(manifest)
     scorer = Scorer(model, scores["prior"], scores["positive"])
     histogram, rows_read = np.zeros((len(schema.features), BINS), np.int64), Counter[str]()
 
@@ -33,7 +35,7 @@ def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress 
     with runner_for(options.scheduler) as runner:
         for (_, rows, data), prediction in answer_batches(runner, model, labelled()):
             assert data is not None
-            scorer.add(data, prediction)
+            scorer.add(data.classes, data.targets, prediction)
             histogram += profile.histogram(schema.read(rows).values)
             progress(f"Scored {scorer.rows:,} rows", 0, 1)
     notes = []
@@ -41,31 +43,34 @@ def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress 
         notes.append(f"{unlabelled:,} rows have no target, and are left out.")
     if scorer.rows < FEWEST_ROWS:
         notes.append(f"With fewer than {FEWEST_ROWS} rows, chance alone can look like drift.")
-    figures = scorer.figures(next(iter(rows_read)), notes)
+    card = scorer.scorecard(next(iter(rows_read)))
     drift = dict(zip(schema.names, profile.drift(histogram).tolist(), strict=True))
     return {
         "version": model.version,
         "task": manifest.task,
-        **figures,
-        "intervals": scorer.intervals(figures),
+        **card,
         "drift": drift,
         "training": scores["test"],
         "scores_inherited_from": manifest.provenance.parent,
-        "notes": notes,
-        "failures": list(_failures(figures, drift, options)),
+        "notes": [*notes, *scorer.notes()],
+        "failures": list(_failures(card, drift, options)),
     }
 
 
-def _failures(figures: dict[str, Any], drift: dict[str, float], options: EvaluateOptions) -> Iterator[str]:
-    """The thresholds that were passed."""
-    for option in ("min_accuracy", "max_rmse", "max_calibration_error"):
-        (side, _, name), flag = option.partition("_"), "--" + option.replace("_", "-")
-        if (limit := getattr(options, option)) is None:
+def _failures(card: Scorecard, drift: dict[str, float], options: EvaluateOptions) -> Iterator[str]:
+    """A sentence for each threshold that was passed."""
+    thresholds = [
+        ("--min-accuracy", FIGURES["accuracy"], options.min_accuracy),
+        ("--max-rmse", FIGURES["rmse"], options.max_rmse),
+        ("--max-calibration-error", FIGURES["calibration_error"], options.max_calibration_error),
+    ]
+    for flag, figure, limit in thresholds:
+        if limit is None:
             continue
-        if name not in figures:
+        if (value := figure.value_in(card)) is None:
             raise InvalidInputError(f"{flag} does not apply to this model's task")
-        if figures[name] < limit if side == "min" else figures[name] > limit:
-            yield f"{name} is {figures[name]:.4g}, past {flag} {limit:g}."
+        if value > limit if figure.lower_is_better else value < limit:
+            yield f"{figure.key} is {value:.4g}, past {flag} {limit:g}."
     for feature, index in drift.items():
         if options.max_drift is not None and index > options.max_drift:
             yield f"The drift of {quoted(feature)} is {index:.3g}, past --max-drift {options.max_drift:g}."

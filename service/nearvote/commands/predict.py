@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from nearvote.commands.batches import Batch, answer_batches, batches_of
-from nearvote.model.features.schema import Feature, Schema
+from nearvote.model.features.kinds import FEATURE_KINDS
+from nearvote.model.features.schema import Schema
 from nearvote.options import PredictOptions
 from nearvote.tables import Source, Table
-from nearvote.training.data.dataset import column_for, naming_lines, rows_from
+from nearvote.training.data.columns import column_for, naming_lines, rows_from
 from nearvote.training.runner import runner_for
-from nearvote_client.results import Prediction
+from nearvote_client.errors import InvalidInputError
+from nearvote_client.protocol import names_version
+from nearvote_client.results import ModelInfo, Prediction
 
 
 def predict_table(source: Source, options: PredictOptions) -> Iterator[pl.DataFrame]:
@@ -44,28 +46,33 @@ def _predict_remotely(source: Source, options: PredictOptions) -> Iterator[pl.Da
         allow_cleartext_token=options.allow_cleartext_token,
     ) as client:
         info = client.get_model()
-        features = tuple(Feature(f.name, f.kind, f.optional, f.date_format or None) for f in info.features)  # type: ignore[arg-type]
-        schema = Schema(features, tuple(info.columns), info.decimal)  # type: ignore[arg-type]
-        version = info.version if options.version in (None, info.version.partition("-")[0]) else options.version
+        schema = _schema_of(info)
+        version = info.version if names_version(options.version or info.version, info.version) else options.version
         for table in batches_of(source, schema, options):
             with naming_lines(table):
                 prediction = client.predict(rows_from(table, schema), version=version or "")
             yield _frame(table, schema, info.id_column, prediction)
 
 
+def _schema_of(info: ModelInfo) -> Schema:
+    """Enough of a served model's schema to read its columns from a table."""
+    features = []
+    for each in info.features:
+        if each.kind not in FEATURE_KINDS:
+            raise InvalidInputError(f"the server's model has a feature of the kind {each.kind!r}; upgrade nearvote")
+        feature_class, date_format = FEATURE_KINDS[each.kind], each.date_format or None
+        features.append(feature_class(kind=each.kind, name=each.name, optional=each.optional, date_format=date_format))
+    return Schema(tuple(features), tuple(info.columns), "," if info.decimal == "," else ".")
+
+
 def _frame(table: Table, schema: Schema, id_column: str | None, prediction: Prediction) -> pl.DataFrame:
-    columns: dict[str, Any]
-    if prediction.classes:
-        columns = {"prediction": pl.Series(prediction.classes).gather(prediction.winners)}
-        columns |= {
-            f"probability_{label}": prediction.probabilities[:, code] for code, label in enumerate(prediction.classes)
-        }
-    else:
-        columns = {"prediction": prediction.values, "spread": prediction.spread}
-    columns |= {"novelty": prediction.novelty, "needs_review": prediction.needs_review}
-    if any(feature.kind == "category" for feature in schema.features):
-        unseen = {row: " ".join(names) for row, names in prediction.unseen.items()}
-        columns["unseen"] = pl.Series(list(map(unseen.get, range(len(table)))), dtype=pl.String)
+    arrays = prediction.columns()
+    unseen = arrays.pop("unseen")
+    columns: dict[str, object] = dict(arrays)
+    if prediction.classes:  # A file gets each label as the training table wrote it, such as 007 or True.
+        columns["prediction"] = pl.Series(prediction.classes).gather(prediction.winners)
+    if schema.has_levels.any():
+        columns["unseen"] = pl.Series(unseen.tolist(), dtype=pl.String).replace("", None)
     if id_column and (column := column_for(table, schema, id_column)):
         columns = {f"{id_column}_id" if id_column in columns else id_column: table.texts(column)} | columns
     return pl.DataFrame(columns)

@@ -1,36 +1,70 @@
-"""The scores that a search can optimise, and that a report gives.
+"""Every score, declared once. The options, the results, the terminal and the report all take them from here."""
 
-A score is counted first and finished later. Counts of blocks of rows add up, so a fold never has to be held whole,
-and one call counts the answers of every k at once.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, cast, get_type_hints
 
 import numpy as np
-from numpy.typing import NDArray
+from typing_extensions import TypedDict
 
+from nearvote.evaluation import measures
+from nearvote.evaluation.measures import Array
 from nearvote.model.arrays import Floats
-from nearvote.model.predictors.vote import Estimate
+from nearvote.model.estimate import Estimate
 
-Array = NDArray[Any]
+Task = Literal["classify", "regress"]
+
+
+def share(value: float) -> str:
+    return f"{value:z.1%}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:z.3f}" if abs(value) < 1000 else amount(value)
+
+
+def amount(value: float) -> str:
+    """For a figure in the target's units, which may be of any size."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 @dataclass(frozen=True)
-class Score:
-    name: str
-    count: Callable[[Array, Array, int], Array]
-    """Takes targets, answers as candidates x rows, and the number of classes. Gives counts per candidate.
+class Figure:
+    """How a number that describes a model is named and written."""
 
-    If `of_probabilities`, it takes a whole fold's targets, probabilities and positive class instead.
-    """
-    finish: Callable[[Array], Floats]
+    title: str
+    format: Callable[[float], str]
     lower_is_better: bool = False
+    key: str = ""
+    """Its key in results, such as `roc_auc`. `Scores` sets it."""
+
+    @property
+    def name(self) -> str:
+        """Its name in options, such as `roc-auc`."""
+        return self.key.replace("_", "-")
+
+    def value_in(self, scores: "Scores") -> float | None:
+        return cast(Mapping[str, float], scores).get(self.key)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Figure):
+    """A figure that cross-validation can optimise, and that has a baseline and an interval."""
+
+    task: Task
+    count: Callable[[Array, Array, int], Array]
+    """Takes targets, answers as candidates x rows, and the number of classes. Gives counts for each candidate.
+
+    If `of_probabilities`, it takes a whole fold's targets, its probabilities and the positive class instead.
+    """
+    finish: Callable[[Array], Floats] = measures.mean
+    """Turns counts, which may have been added up over blocks of rows, into the score."""
     of_probabilities: bool = False
+    ranks: bool = False
+    """Whether it judges how one class ranks against the rest, and so needs rows of two classes."""
 
     def merit(self, score: Any) -> Any:
-        """Higher is better. Rounded, so that the order of additions cannot break a tie."""
+        """Higher is better. It is rounded, so that the order of additions cannot break a tie."""
         scale = np.nanmax(np.abs(score)) or 1.0
         return np.round(np.nan_to_num(-score if self.lower_is_better else score, nan=-np.inf) / scale, 12)
 
@@ -41,96 +75,75 @@ class Score:
         return float(self.finish(self.count(targets, answers[np.newaxis], estimate.probabilities.shape[1]))[0])
 
 
-def count_each(codes: Array, size: int, weights: Array | None = None) -> Array:
-    """`np.bincount` for each row of a matrix."""
-    shifted = (codes + size * np.arange(len(codes))[:, np.newaxis]).ravel()
-    return np.bincount(shifted, None if weights is None else weights.ravel(), size * len(codes)).reshape(-1, size)
+class Scores(TypedDict, total=False):
+    """A model's scores on some rows. Those that do not apply to the model or to the rows are absent."""
+
+    accuracy: Annotated[float, Score("Accuracy", share, task="classify", count=measures.hits)]
+    balanced_accuracy: Annotated[
+        float, Score("Balanced accuracy", share, task="classify", count=measures.by_class, finish=measures.mean_recall)
+    ]
+    macro_f1: Annotated[
+        float, Score("Macro F1", ratio, task="classify", count=measures.by_class, finish=measures.mean_f1)
+    ]
+    log_loss: Annotated[
+        float,
+        Score(
+            "Log loss", ratio, lower_is_better=True, task="classify", count=measures.log_losses, of_probabilities=True
+        ),
+    ]
+    average_precision: Annotated[
+        float,
+        Score(
+            "Average precision",
+            ratio,
+            task="classify",
+            count=measures.average_precisions,
+            of_probabilities=True,
+            ranks=True,
+        ),
+    ]
+    roc_auc: Annotated[
+        float, Score("ROC AUC", ratio, task="classify", count=measures.roc_areas, of_probabilities=True, ranks=True)
+    ]
+    rmse: Annotated[
+        float,
+        Score(
+            "RMSE",
+            amount,
+            lower_is_better=True,
+            task="regress",
+            count=measures.squared_errors,
+            finish=measures.root_mean,
+        ),
+    ]
+    mae: Annotated[float, Score("MAE", amount, lower_is_better=True, task="regress", count=measures.absolute_errors)]
+
+    r2: Annotated[float, Figure("R²", ratio)]
+    top_decile_recall: Annotated[float, Figure("Recall in the top tenth", share)]
+    calibration_error: Annotated[float, Figure("Calibration error", share, lower_is_better=True)]
+    expected_cost: Annotated[float, Figure("Cost per row", amount, lower_is_better=True)]
+    plain_vote_cost: Annotated[float, Figure("Cost of the plain vote", amount, lower_is_better=True)]
+    review_rate: Annotated[float, Figure("Flagged for review", share, lower_is_better=True)]
 
 
-def _with_rows(losses: Array) -> Array:
-    return np.stack([losses.sum(axis=1), np.full(len(losses), losses.shape[1])], axis=1)
+FIGURES: dict[str, Figure] = {
+    key: replace(hint.__metadata__[0], key=key) for key, hint in get_type_hints(Scores, include_extras=True).items()
+}
+"""By key, in the order in which they are shown."""
+
+SCORES: dict[str, Score] = {each.name: each for each in FIGURES.values() if isinstance(each, Score)}
+"""By the name that `--score` takes."""
 
 
-def _hits(targets: Array, winners: Array, _: int) -> Array:
-    return _with_rows(winners == targets)
+def figure_named(name: str) -> Figure:
+    """By its name or by its key."""
+    return FIGURES[name.replace("-", "_")]
 
 
-def _squared_errors(targets: Array, values: Array, _: int) -> Array:
-    return _with_rows(np.square(values - targets))
+def scores_for(task: Task) -> list[Score]:
+    return [score for score in SCORES.values() if score.task == task]
 
 
-def _absolute_errors(targets: Array, values: Array, _: int) -> Array:
-    return _with_rows(np.abs(values - targets))
-
-
-def _by_class(targets: Array, winners: Array, classes: int) -> Array:
-    """Candidates x (hits, predicted, actual) x classes."""
-    actual = np.broadcast_to(np.bincount(targets, minlength=classes), (len(winners), classes))
-    return np.stack([count_each(winners, classes, winners == targets), count_each(winners, classes), actual], axis=1)
-
-
-def _mean(counts: Array) -> Floats:
-    return counts[..., 0] / counts[..., 1]
-
-
-def _root_mean(counts: Array) -> Floats:
-    return np.sqrt(_mean(counts))
-
-
-def _mean_ratio(parts: Array, wholes: Array) -> Floats:
-    """The mean over the classes that occur."""
-    return (parts / np.maximum(wholes, 1)).sum(axis=1) / np.count_nonzero(wholes, axis=1)
-
-
-def _mean_recall(counts: Array) -> Floats:
-    return _mean_ratio(counts[:, 0], counts[:, 2])
-
-
-def _mean_f1(counts: Array) -> Floats:
-    return _mean_ratio(2 * counts[:, 0], counts[:, 1] + counts[:, 2])
-
-
-def _log_loss(targets: Array, probabilities: Array, _: int) -> Array:
-    given = np.maximum(probabilities[np.arange(len(targets)), targets], np.finfo(np.float64).eps)
-    return np.array([-np.log(given).sum(), len(targets)])
-
-
-def _ranking(measure: Callable[[Array, Array], float], targets: Array, probabilities: Array, positive: int) -> Array:
-    """For the positive one of two classes, or averaged over each class against the rest. NaN if only one occurs."""
-    present = np.unique(targets)
-    if len(present) < 2:
-        return np.array([np.nan, 1])
-    classes = [positive] if probabilities.shape[1] == 2 else present
-    return np.array([sum(measure(targets == label, probabilities[:, label]) for label in classes), len(classes)])
-
-
-def _average_precision(targets: Array, probabilities: Array, positive: int) -> Array:
-    from sklearn.metrics import average_precision_score
-
-    return _ranking(average_precision_score, targets, probabilities, positive)
-
-
-def _roc_auc(targets: Array, probabilities: Array, positive: int) -> Array:
-    from sklearn.metrics import roc_auc_score
-
-    return _ranking(roc_auc_score, targets, probabilities, positive)
-
-
-CLASS_SCORES = (
-    Score("accuracy", _hits, _mean),
-    Score("balanced-accuracy", _by_class, _mean_recall),
-    Score("macro-f1", _by_class, _mean_f1),
-    Score("log-loss", _log_loss, _mean, lower_is_better=True, of_probabilities=True),
-    Score("average-precision", _average_precision, _mean, of_probabilities=True),
-    Score("roc-auc", _roc_auc, _mean, of_probabilities=True),
-)
-VALUE_SCORES = (
-    Score("rmse", _squared_errors, _root_mean, lower_is_better=True),
-    Score("mae", _absolute_errors, _mean, lower_is_better=True),
-)
-SCORES = {score.name: score for score in CLASS_SCORES + VALUE_SCORES}
-
-
-def standard_error(fold_scores: Floats) -> Any:
-    """Of the mean over the first axis."""
-    return fold_scores.std(axis=0, ddof=min(1, len(fold_scores) - 1)) / np.sqrt(len(fold_scores))
+def as_scores(values: Mapping[str, float]) -> Scores:
+    """From values by key."""
+    return cast(Scores, dict(values))

@@ -20,6 +20,17 @@ def writes(dtype: str, dimensions: int = 1) -> Any:
     return numba.types.Array(getattr(numba, dtype), dimensions, "C")
 
 
+def fields(kind: Any, **types: Any) -> Any:
+    """The type of a NamedTuple of arrays. Inside one, an array that a kernel `reads` must really be `read_only`."""
+    return numba.types.BaseTuple.from_types([types[name] for name in kind._fields], kind)
+
+
+def read_only(array: Any) -> Any:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def kernel(*arguments: Any, reorder: bool = False) -> Callable[[F], F]:
     """Compile on import for these argument types, so that no call ever waits for the compiler.
 

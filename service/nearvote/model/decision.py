@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from nearvote.model.arrays import Bools, Floats
-from nearvote.model.predictors.vote import Estimate
+from nearvote.model.estimate import Estimate
+from nearvote.model.saved import Arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,23 @@ class Decision:
     """Classes x knots: each class's probability at evenly spaced scores from 0 to 1. May be empty."""
     costs: Floats
     """Actual x predicted. May be empty."""
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "decision.held_out_distances": self.held_out_distances,
+            "decision.calibration": self.calibration,
+            "decision.costs": self.costs,
+        }
+
+    @classmethod
+    def from_arrays(cls, max_novelty: float, min_confidence: float, arrays: Arrays) -> "Decision":
+        return cls(
+            max_novelty,
+            min_confidence,
+            held_out_distances=arrays["decision.held_out_distances"],
+            calibration=arrays["decision.calibration"],
+            costs=arrays["decision.costs"],
+        )
 
     def decide(self, estimate: Estimate) -> Estimate:
         if self.calibration.size:

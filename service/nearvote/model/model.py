@@ -1,58 +1,59 @@
-"""A trained model: encode, search, vote, decide."""
+"""A trained model: encode, project, search, estimate, decide."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearvote.model.arrays import Float32s, Ints
+from nearvote.model.arrays import Bools, Float32s, Ints
 from nearvote.model.decision import Decision
 from nearvote.model.features.encoder import Encoded, Encoder
-from nearvote.model.predictors.layers import DenseLayers
-from nearvote.model.predictors.vote import Vote
-from nearvote.model.search.distance import Search, SearchResult
+from nearvote.model.origins import Origins
+from nearvote.model.predictors import Outcomes, Predictor
+from nearvote.model.projections import Projection
+from nearvote.model.projections.identity import Identity
+from nearvote.model.saved import Arrays
+from nearvote.model.search import Search
+from nearvote.model.search.distance import Points, SearchResult
 from nearvote.model.threads import map_blocks
 from nearvote_client.errors import InvalidInputError
+from nearvote_client.labels import LabelType, label_type_of
 from nearvote_client.results import Neighbors, Prediction, concatenate
 from nearvote_client.rows import Rows, as_rows
 
 
-class Origins(NamedTuple):
-    """Where each point came from."""
+class NewRows(NamedTuple):
+    """Labelled rows to add to a model."""
 
-    rows: Ints
-    """Its 0-based data row in the training table."""
-    id_bytes: NDArray[np.uint8]
-    id_starts: Ints
-    """Where each point's identifier begins in `id_bytes`, and where the last ends. Just [0] without identifiers."""
-
-    @classmethod
-    def of(cls, rows: Ints, ids: Iterable[str] = ()) -> "Origins":
-        encoded = [name.encode() for name in ids]
-        return cls(rows, np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)]))
-
-    def ids(self, points: Ints) -> list[str]:
-        if len(self.id_starts) == 1:
-            return []
-        spans = zip(self.id_starts[points].tolist(), self.id_starts[points + 1].tolist(), strict=True)
-        return [str(self.id_bytes.data[start:stop], "utf-8") for start, stop in spans]
+    points: Float32s
+    """As the model's encoder gives them."""
+    outcomes: Outcomes
+    classes: tuple[str, ...]
+    """The model's classes, and after them any that only these rows have."""
+    numbers: Ints
+    ids: Sequence[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Model:
-    """Immutable, and safe to share between threads."""
+    """It is immutable, and safe to share between threads."""
 
-    version: str
+    version: str = "unsaved"
     classes: tuple[str, ...]
     """Empty for regression."""
+    label_type: LabelType = "str"
     encoder: Encoder
+    projection: Projection = field(default_factory=Identity)
     search: Search
-    """For a challenger, over a sample of the training rows, and only to measure novelty."""
-    predictor: Vote | DenseLayers
+    """A challenger searches only a sample of its training rows, and only to measure novelty."""
+    predictor: Predictor
     decision: Decision
     origins: Origins
+
+    def __repr__(self) -> str:
+        answers = f"{len(self.classes):,} classes" if self.classes else "a quantity"
+        return f"<nearvote model {self.version}: {len(self.features):,} features, {answers}, k = {self.k}>"
 
     @property
     def features(self) -> list[str]:
@@ -60,12 +61,31 @@ class Model:
         return list(self.encoder.schema.names)
 
     @property
-    def k(self) -> int:
-        """0 for a challenger."""
-        return self.predictor.k if isinstance(self.predictor, Vote) else 0
+    def k(self) -> int | None:
+        """The number of neighbours behind an answer, or None for a challenger."""
+        return self.predictor.k
 
     def predict(self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False) -> Prediction:
-        """Answer a 2-D array, lists, dicts, or a pandas or polars frame. `names` labels an array's columns."""
+        """Answer rows of raw cells in this process.
+
+        Args:
+            rows: A 2-D array or lists, matched by position; or dicts or a pandas or polars frame, matched by name.
+                A cell is a number, text, a boolean, a date, or None or NaN if it is missing.
+            names: The names of the columns of an array or of lists.
+            neighbors: Also return the k nearest training rows.
+
+        Returns:
+            A `Prediction`. Its `predictions` hold one answer for each row in the target's own type, its
+            `probabilities` are rows x classes, and its `to_dict()` gives all the answers as columns.
+
+        Raises:
+            InvalidInputError: A feature is absent, or a cell cannot be used. The message names the row and feature.
+
+        Example:
+            >>> model = nearvote.load("models/churn")
+            >>> model.predict([{"plan": "pro", "age": 31}]).predictions
+            array(['No'], dtype=object)
+        """
         return self.predict_rows(as_rows(rows, names), neighbors=neighbors)
 
     def predict_rows(
@@ -83,28 +103,60 @@ class Model:
         def answer_block(block: slice) -> Prediction:
             part = rows if block.stop - block.start == len(rows.values) else rows.take(block)
             encoded = self.encoder.encode(part, first_row + block.start, strict=strict)
-            prediction = self.answer(encoded.points, encoded.unseen, neighbors)
+            prediction = self.answer(encoded, neighbors)
             if after_block:
                 after_block(encoded, prediction)
             return prediction
 
         return concatenate(map_blocks(answer_block, len(rows.values), threads))
 
-    def answer(self, points: Float32s, unseen: dict[int, list[str]], neighbors: bool = False) -> Prediction:
+    def answer(self, encoded: Encoded, neighbors: bool = False) -> Prediction:
         """Answer one block of encoded rows on the calling thread."""
-        found = self.search.nearest(points, self.k or 1)
-        if isinstance(self.predictor, Vote):
-            estimate = self.predictor.estimate(found)
-        elif neighbors:
-            raise InvalidInputError("this model is not a k-NN, so it has no neighbours")
-        else:
-            estimate = self.predictor.estimate(points)
-        estimate = self.decision.decide(estimate)
-        novelty, needs_review = self.decision.review(estimate, found.distances[:, 0])
-        near = self._neighbors(found) if neighbors else None
-        return Prediction(self.version, list(self.classes), *estimate, novelty, needs_review, unseen, near)
+        return self.answer_points(self.projection.apply(encoded.points), encoded.unseen, neighbors)
 
-    def _neighbors(self, found: SearchResult) -> Neighbors:
-        ids = self.origins.ids(found.rows.ravel())
-        by_query = [ids[start : start + self.k] for start in range(0, len(ids), self.k)]
-        return Neighbors(self.origins.rows[found.rows], found.distances, by_query)
+    def answer_points(self, points: Float32s, unseen: dict[int, list[str]], neighbors: bool = False) -> Prediction:
+        """Answer points that are already in the space of the search."""
+        k = self.predictor.k
+        if neighbors and k is None:
+            raise InvalidInputError("this model is not a k-NN, so it has no neighbours")
+        nearest = self.search.nearest(points, k or 1)
+        estimate = self.decision.decide(self.predictor.estimate(points, nearest))
+        novelty, needs_review = self.decision.review(estimate, nearest.distances[:, 0])
+        shown = self._neighbors(nearest) if neighbors else None
+        return Prediction(
+            self.version, list(self.classes), *estimate, novelty, needs_review, unseen, shown, self.label_type
+        )
+
+    def with_rows(self, kept: Bools, added: NewRows) -> "Model":
+        """A k-NN with other stored rows. The scaler, k and the decisions stay as they were tested."""
+        k, points = self.k or 1, self.search.points
+        vectors = np.concatenate([points.vectors[kept], self.projection.apply(added.points)])
+        if len(vectors) < k:
+            raise InvalidInputError(f"{len(vectors):,} rows would be left, and the model needs k = {k}")
+        numbers = np.concatenate([self.origins.rows[kept], added.numbers])
+        return replace(
+            self,
+            classes=added.classes,
+            label_type=label_type_of(added.classes, self.label_type),
+            encoder=self.encoder.forgetting(vectors),
+            search=self.search.rebuilt(Points.of(vectors, points.metric), k),
+            predictor=self.predictor.with_rows(kept, added.outcomes),
+            origins=Origins.of(numbers, [*self.origins.ids(np.flatnonzero(kept)), *added.ids]),
+        )
+
+    def to_arrays(self) -> Arrays:
+        """The arrays of every part. The points are not among them, since they are saved as a Faiss index."""
+        return {
+            **self.encoder.to_arrays(),
+            **self.projection.save().arrays,
+            **self.search.save().arrays,
+            **self.predictor.save().arrays,
+            **self.decision.to_arrays(),
+            **self.origins.to_arrays(),
+            "index.next_copy": self.search.points.next_copy,
+        }
+
+    def _neighbors(self, nearest: SearchResult) -> Neighbors:
+        ids, k = self.origins.ids(nearest.rows.ravel()), nearest.rows.shape[1]
+        by_query = [ids[start : start + k] for start in range(0, len(ids), k)]
+        return Neighbors(self.origins.rows[nearest.rows], nearest.distances, by_query)

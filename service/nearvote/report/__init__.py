@@ -4,18 +4,20 @@ import base64
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from nearvote.report import filters, plots
+from nearvote.evaluation.scores import figure_named
+from nearvote.report import drawing, filters
+from nearvote.results import Report
+from nearvote.training.plot_data import Plots
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render(figures: dict[str, Any]) -> str:
-    """`figures` is the content of report.json. A section whose figures are absent is left out."""
-    return _environment().get_template("page.html").render(figures)
+def render(report: Report, plots: Plots) -> str:
+    """A section whose figures are absent is left out."""
+    return _environment().get_template("page.html").render(report, plots=plots)
 
 
 @cache
@@ -32,5 +34,5 @@ def _environment() -> Environment:
     script = (_TEMPLATES / "slider.js").read_text(encoding="utf-8")
     # The page's Content-Security-Policy names this digest, so no other script can run in it.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals.update(draw=plots, script=script, script_digest=digest)
+    environment.globals.update(draw=drawing, figure_named=figure_named, script=script, script_digest=digest)
     return environment

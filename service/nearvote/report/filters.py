@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from nearvote.evaluation.scores import figure_named
+
 _ABSENT = "–"
-_PERCENTAGES = ("accuracy", "balanced-accuracy")
-_SCORE_NAMES = {"macro-f1": "Macro F1", "roc-auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 _MODEL_NAMES = {
     "knn": "k-NN",
     "naive-bayes": "Naive Bayes",
@@ -31,23 +31,16 @@ def percent(share: float | None) -> str:
     return _ABSENT if share is None else f"{share:.1%}"
 
 
-def is_percentage(name: str) -> bool:
-    return name.replace("_", "-") in _PERCENTAGES
-
-
 def score(value: float | None, name: str) -> str:
-    if is_percentage(name):
-        return percent(value)
-    # RMSE and MAE are in the target's units, which may be of any size.
-    return number(value) if value is None or name in ("rmse", "mae") else f"{value:z.3f}"
+    return _ABSENT if value is None else figure_named(name).format(value)
 
 
 def score_name(name: str) -> str:
-    return _SCORE_NAMES.get(name.replace("_", "-"), name.replace("_", " ").replace("-", " ").capitalize())
+    return figure_named(name).title
 
 
 def model_name(algorithm: str) -> str:
-    return _MODEL_NAMES.get(algorithm, algorithm.capitalize())
+    return _MODEL_NAMES.get(algorithm, algorithm.replace("-", " ").capitalize())
 
 
 def duration(microseconds: float | None) -> str:

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 import nearvote.model.search.pruned  # noqa: F401  # compiled now, since a later version may need it under load
 from nearvote.model.features.drift import Profile
-from nearvote.model.features.schema import quoted
 from nearvote.model.model import Model
 from nearvote.serving.settings import ServeOptions
 from nearvote.serving.telemetry.logs import log
@@ -24,8 +24,9 @@ from nearvote_client.errors import (
     PermissionDeniedError,
     ResourceExhaustedError,
     VersionMismatchError,
+    quoted,
 )
-from nearvote_client.wire import MAX_RESPONSE_BYTES
+from nearvote_client.protocol import MAX_RESPONSE_BYTES, names_version
 
 _WARM_UP_ROWS = 16
 _RETRY_SECONDS = 30
@@ -47,7 +48,7 @@ class LoadedVersion:
 
     def check(self, rows: int, *, version: str, named: bool, neighbors: bool = False) -> None:
         """Refuse a request that this version must not answer, before its values are looked at."""
-        if version and version != self.model.version:
+        if version and not names_version(version, self.model.version):
             raise VersionMismatchError(
                 f"version {quoted(version)} was asked for, but {self.model.version} is being served"
             )
@@ -66,19 +67,20 @@ def open_version(name: str, directory: Path, version: str | None, options: Serve
     """Verify, load and warm up."""
     manifest, model, profile = read_version(directory, version, options.search)
     points = model.search.points.vectors[:: -(-manifest.rows // _WARM_UP_ROWS)].copy()
-    model.answer(points[:1], {})
+    model.answer_points(points[:1], {})
     started = time.thread_time()
-    model.answer(points, {})
+    model.answer_points(points, {})
     seconds = (time.thread_time() - started) / len(points)
 
     # The most that one row's answer can take, in either form of response.
     labels = [len(label.encode()) + 4 for label in model.classes]
-    flagged = sum(len(feature.name.encode()) + 4 for feature in manifest.features if feature.kind == "category")
+    schema = model.encoder.schema
+    flagged = sum(len(name.encode()) + 4 for name in compress(schema.names, schema.has_levels))
     row_bytes = 64 + 8 * len(labels) + max(labels, default=0) + flagged
-    neighbor_bytes = model.k * (32 + int(np.diff(model.origins.id_starts).max(initial=0)))
+    neighbor_bytes = (model.k or 0) * (32 + int(np.diff(model.origins.id_starts).max(initial=0)))
     room = MAX_RESPONSE_BYTES - sum(labels) - 1024
     limits = (min(options.max_rows, room // size) for size in (row_bytes, row_bytes + neighbor_bytes))
-    positional = read_pointer(directory).takes_positions(model.encoder.schema.names)
+    positional = read_pointer(directory).takes_positions(schema.names)
     return LoadedVersion(name, manifest, model, profile, positional, options.allow_neighbors, seconds, *limits)
 
 

@@ -16,8 +16,10 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from nearvote.store.manifest import DamagedModelError, Record, verify
+from nearvote.model.saved import Record
+from nearvote.store.manifest import DamagedModelError, verify
 from nearvote_client.errors import InvalidInputError, NotFoundError
+from nearvote_client.protocol import names_version
 
 POINTER = "nearvote.json"
 _VERSION = r"^v(\d+)-[0-9a-f]{6}$"
@@ -83,7 +85,7 @@ def find_version(directory: Path, version: str | None = None) -> Path:
     version = version or read_pointer(directory).current
     known = list_versions(directory)
     for name in known:
-        if version in (name, name.partition("-")[0]):
+        if version and names_version(version, name):
             return directory / "versions" / name
     if version:
         raise NotFoundError(f"{directory} has no version {version}; `nearvote versions {directory}` lists them")

@@ -2,27 +2,27 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, JsonValue, ValidationError
 
 from nearvote.model.features.cells import DecimalMark
-from nearvote.model.features.schema import Feature
-from nearvote.options import Algorithm
+from nearvote.model.features.feature import Metric
+from nearvote.model.features.kinds import AnyFeature
+from nearvote.model.saved import Record
+from nearvote.store import format1
 from nearvote_client.errors import NearvoteError
+from nearvote_client.labels import LabelType
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, MANIFEST_CHECKSUM = "manifest.json", "manifest.sha256"
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
 
 class DamagedModelError(NearvoteError):
     """A model's files are not as they were written, or are in a format that this release cannot read."""
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Provenance(Record):
@@ -36,43 +36,48 @@ class Provenance(Record):
     next_row: int
     """The number that the next added row gets."""
     parent: str | None = None
-    """The version that this one is an update of. Its scores are then the parent's."""
-    options: dict[str, Any]
-    scores: dict[str, Any]
+    """The version that this one is an update of."""
+    options: dict[str, JsonValue]
+    scores: Mapping[str, object]
+    """A `results.SavedScores`, which the store keeps without looking into it."""
     libraries: dict[str, str]
 
 
-class NetworkShape(Record):
-    layers: int = Field(ge=1, le=16)
-    expansion: Literal["none", "squares", "rbf", "poly"]
-    gamma: float
-    relu: bool
-    spread: float | None
+class PartEntry(Record):
+    """A projection, a search or a predictor: the module that loads it, and what it saved besides arrays."""
+
+    name: str
+    settings: dict[str, JsonValue]
 
 
 class Manifest(Record):
     format: int = FORMAT
     version: str
-    algorithm: Algorithm
+    algorithm: str
     classes: tuple[str, ...]
-    features: tuple[Feature, ...] = Field(min_length=1)
+    label_type: LabelType
+    features: tuple[Annotated[AnyFeature, Field(discriminator="kind")], ...] = Field(min_length=1)
     columns: tuple[str, ...]
     decimal: DecimalMark
     rows: int = Field(ge=1)
-    k: int = Field(ge=0)
-    metric: Literal["euclidean", "manhattan", "cosine"]
-    weights: Literal["uniform", "distance"]
-    balanced: bool
-    search: Literal["flat", "pruned", "ivf"]
-    network: NetworkShape | None
+    metric: Metric
+    projection: PartEntry
+    search: PartEntry
+    predictor: PartEntry
     max_novelty: float
     min_confidence: float
     provenance: Provenance
     files: dict[Annotated[str, Field(pattern=r"^\w[\w.]{0,80}$")], str]
 
     @property
-    def task(self) -> str:
+    def task(self) -> Literal["classify", "regress"]:
         return "classify" if self.classes else "regress"
+
+    @property
+    def k(self) -> int | None:
+        """The number of neighbours behind an answer, or None for a challenger."""
+        k = self.predictor.settings.get("k")
+        return k if isinstance(k, int) else None
 
 
 def sha256_of(path: Path) -> str:
@@ -88,22 +93,22 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     try:
-        content = path.read_bytes()
+        content = json.loads(path.read_bytes())
         # Before anything else, since a newer format may also be checked in another way.
-        number = json.loads(content)["format"]
+        number = content["format"]
         if number > FORMAT:
             raise DamagedModelError(
                 f"{path} has format {number}, and this release reads up to {FORMAT}; upgrade nearvote"
             )
         if (folder / MANIFEST_CHECKSUM).read_text(encoding="utf-8") != f"{sha256_of(path)}  {MANIFEST}\n":
             raise DamagedModelError(f"{path} is damaged: it does not match {MANIFEST_CHECKSUM}")
-        return Manifest.model_validate_json(content)
+        return Manifest.model_validate(format1.migrated(content) if number == 1 else content)
     except FileNotFoundError as error:
         raise DamagedModelError(f"{error.filename} is missing") from None
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"]))
         raise DamagedModelError(f"{path} is damaged: {field}: {error.errors()[0]['msg']}") from None
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise DamagedModelError(f"{path} is damaged: it or {MANIFEST_CHECKSUM} cannot be parsed") from None
 
 

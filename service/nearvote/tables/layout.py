@@ -10,8 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearvote.model.features.cells import is_missing, is_number
+from nearvote.model.features.names import fold
 from nearvote.tables.dates import DATE
-from nearvote.tables.names import INDEX_NAMES, distinct_names, fold, is_positional, positional
+from nearvote.tables.names import INDEX_NAMES, distinct_names, is_positional, positional
 from nearvote.tables.parts import Part
 from nearvote.tables.records import Record
 from nearvote_client.errors import InvalidInputError
@@ -39,7 +40,12 @@ class Layout:
         for cells in columns[max(self.names) + 1 :]:
             if (rows := (~_blank(cells)).arg_true()).len():
                 raise InvalidInputError(f'{where(lines[rows[0]])}: "{cells[rows[0]]}" lies beyond the last column')
-        return Part(pl.DataFrame({name: columns[index] for index, name in self.names.items()}), lines, self.has_header)
+        return Part(
+            pl.DataFrame({name: columns[index] for index, name in self.names.items()}),
+            lines,
+            self.has_header,
+            is_typed=False,
+        )
 
 
 def _blank(cells: pl.Series) -> pl.Series:

@@ -1,17 +1,13 @@
-"""Column names: how they are compared, checked and made up."""
+"""Column names: how they are checked and made up."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
+from nearvote.model.features.names import fold
 from nearvote_client.errors import InvalidInputError
 
 INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")
 """What pandas and R call a column of row labels."""
-
-
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def positional(index: int) -> str:

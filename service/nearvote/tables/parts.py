@@ -19,6 +19,8 @@ class Part:
     frame: pl.DataFrame
     lines: NDArray[np.int64] | None = None
     has_header: bool = True
+    is_typed: bool = True
+    """Whether the format gives its cells types, so that the text "1" is not the number 1."""
     separator: str | None = None
     spellings: Mapping[str, Callable[[], pl.Series]] = field(default_factory=dict)
     """For columns that were read straight into floats, a way to get their cells as written."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from nearvote.model.features.names import fold
 from nearvote.tables.layout import MAX_TITLE_LINES, is_value, usual_width
-from nearvote.tables.names import fold
 from nearvote.tables.records import NO_SEPARATOR, SPACES, Record, sample_records
 from nearvote_client.errors import InvalidInputError
 

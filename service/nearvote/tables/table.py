@@ -1,6 +1,5 @@
 """A table whose cells stay as written until a column is asked for as numbers, dates or texts."""
 
-import difflib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,11 +10,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearvote.model.features.cells import DecimalMark, is_number
+from nearvote.model.features.feature import ColumnValues
+from nearvote.model.features.names import Names
 from nearvote.tables.column import Column, Kind
 from nearvote.tables.dates import DATE, DateOrder, formats_of, order_of, proven_order, seconds
-from nearvote.tables.names import fold
 from nearvote.tables.parts import Part
 from nearvote_client.errors import InvalidInputError
+from nearvote_client.labels import LabelType
 
 _OTHER_ROLES = "mend the cell, or pass the column to --categorical or --ignore"
 
@@ -66,22 +67,31 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column called `name`, or else the only one that differs from it just in case or outer spaces."""
-        if name in self._columns:
-            return name
-        matches = self._by_folded_name.get(fold(name), [])
-        return matches[0] if len(matches) == 1 else None
+        return self._names.find(name)
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is not None:
             return found
-        if nearest := difflib.get_close_matches(fold(name), self._by_folded_name, n=1):
-            hint = "did you mean " + " or ".join(f'"{column}"' for column in self._by_folded_name[nearest[0]]) + "?"
+        if nearest := self._names.similar_to(name):
+            hint = "did you mean " + " or ".join(f'"{column}"' for column in nearest) + "?"
         else:
             hint = "it has " + ", ".join(f'"{column}"' for column in self.columns[:12])
             hint += ", ..." * (len(self.columns) > 12)
         if not self.has_header:
             hint = f"it has no header, so its columns are c1 to {self.columns[-1]} (pass --header if it has one)"
         raise InvalidInputError(f'{self.name} has no column "{name}"; {hint}')
+
+    def column(self, name: str) -> "ColumnOf":
+        return ColumnOf(self, name)
+
+    def label_type(self, column: str) -> LabelType | None:
+        """The type of the cells, if the source declares one. In a file of text they have none."""
+        if not self._part.is_typed:
+            return None
+        dtype = self._part.frame.schema[column]
+        return (
+            "bool" if dtype == pl.Boolean else "int" if dtype.is_integer() else "float" if dtype.is_numeric() else "str"
+        )
 
     def kind(self, column: str) -> Kind:
         """What most of the cells are. The few that are not make `numbers` or `dates` raise."""
@@ -139,11 +149,8 @@ class Table:
             return dict(zip(self.columns, pool.map(Column, self._part.frame), strict=True))
 
     @cached_property
-    def _by_folded_name(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for column in self.columns:
-            names.setdefault(fold(column), []).append(column)
-        return names
+    def _names(self) -> Names:
+        return Names(self.columns)
 
     @cached_property
     def _settled_decimal(self) -> DecimalMark | None:
@@ -198,6 +205,26 @@ class Table:
         text = " ".join(self._columns[column].texts[row].split())
         shown = text if len(text) <= 40 else text[:37] + "..."
         return InvalidInputError(f'{self.where(row)}, column "{column}": {problem}, got "{shown}"; {remedy}')
+
+
+@dataclass(frozen=True)
+class ColumnOf:
+    """One column of a table, as a feature reads it."""
+
+    table: Table
+    name: str
+
+    def numbers(self) -> NDArray[np.float64]:
+        return self.table.numbers(self.name)
+
+    def dates(self, date_format: str | None) -> tuple[NDArray[np.float64], str | None]:
+        return self.table.dates(self.name, date_format)
+
+    def texts(self) -> ColumnValues:
+        """Each cell's place among the sorted distinct texts."""
+        texts = self.table.texts(self.name)
+        levels = texts.drop_nulls().unique().sort()
+        return ColumnValues(texts.cast(pl.Enum(levels)).to_physical().cast(pl.Float64).to_numpy(), levels.to_list())
 
 
 def _first(flags: pl.Series) -> int | None:

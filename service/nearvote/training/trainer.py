@@ -1,126 +1,153 @@
-"""The main job: read, split, choose, fit, test, publish."""
+"""The main job, all in memory: read, split, choose, fit, test, and sum up."""
 
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from importlib.metadata import version as installed
 
 import numpy as np
 
-from nearvote.commands.saving import library_versions, publish
-from nearvote.evaluation.scorer import prior_of
+from nearvote.evaluation.measures import standard_error
 from nearvote.model.features.drift import PROFILE_ROWS, Profile
-from nearvote.model.model import Model, Origins
-from nearvote.model.predictors.vote import Vote
-from nearvote.options import TrainOptions
-from nearvote.store.directory import now, read_pointer
+from nearvote.model.model import Model
+from nearvote.model.origins import Origins
+from nearvote.options import FitOptions
+from nearvote.results import ColumnSummary, SavedScores, Scorecard, Summary, Validation
+from nearvote.store.directory import now
 from nearvote.store.manifest import Provenance
 from nearvote.tables import Source
-from nearvote.training import summary
-from nearvote.training.data.dataset import (
-    Dataset,
-)
+from nearvote.training.comparison import compare, latency_us, size_bytes
+from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.inputs import Inputs, prepare
-from nearvote.training.data.splits import Splitter, sample_of
+from nearvote.training.data.splits import sample_of
+from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.decision import check_new_classes
-from nearvote.training.fit.ivf import approximate
-from nearvote.training.plot_data import plot_data
-from nearvote.training.runner import Progress, Runner, runner_for, silently
-from nearvote.training.selection.cross_validation import CrossValidation
-from nearvote.training.selection.models import challengers_of, knn_contender, simplest_of_the_best
-from nearvote.training.selection.tuning import choose
+from nearvote.training.holdout import HoldOut
+from nearvote.training.plot_data import Plots, plot_data
+from nearvote.training.runner import Progress, runner_for, silently
+from nearvote.training.selection.candidate import Candidate
+from nearvote.training.selection.cross_validation import CrossValidation, Curve
+from nearvote.training.selection.knn import KnnCandidate
+from nearvote.training.selection.models import validate_challengers, winner_of
+from nearvote.training.selection.tuning import best_k, tune_knn
 
 
-def train(source: Source, options: TrainOptions, progress: Progress = silently) -> dict[str, Any]:
-    """Returns the figures that `nearvote train --json` prints."""
-    notes: list[str] = []
-    read_pointer(options.out)  # a directory that cannot take the model is refused before the work, not after
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """All that a version is made of."""
+
+    model: Model
+    profile: Profile
+    summary: Summary
+    plots: Plots
+    provenance: Provenance
+
+
+def fit_table(source: Source, options: FitOptions, progress: Progress = silently) -> Trained:
     with runner_for(options.scheduler) as runner:
         progress("Reading", 0, 1)
-        inputs = prepare(source, options, notes)
-        model, data, figures = _fit_and_test(inputs, runner, progress, notes)
+        inputs = prepare(source, options)
+        training, test = inputs.training, inputs.test
+        validation = CrossValidation(training, runner, runner.share(training), progress)
+        challengers, challenger_notes = validate_challengers(validation)
+        tuned = tune_knn(validation)
+        candidates: list[Candidate] = [KnnCandidate.of(validation, tuned), *challengers]
+    winner = winner_of(candidates, training)
+    notes = [*inputs.notes, *challenger_notes, *tuned.notes]
 
-    progress("Saving", 0, 1)
-    figures = _describe(inputs, model, data) | figures | {"notes": notes}
-    provenance = _provenance(inputs, data, figures)
-    if column := provenance.id_column:
-        model = replace(model, origins=Origins.of(model.origins.rows, inputs.ids(column, model.origins.rows)))
-    schema, sample = model.encoder.schema, data.rows.take(sample_of(np.arange(len(data)), PROFILE_ROWS))
-    profile = Profile.of(schema, schema.read(sample).values)
-    return publish(options.out, model, profile, provenance, figures, options.promote)
+    progress("Fitting", 0, 1)
+    data, fit = training.data, winner.fit(training.data, training.splitter)
 
-
-def _fit_and_test(
-    inputs: Inputs, runner: Runner, progress: Progress, notes: list[str]
-) -> tuple[Model, Dataset, dict[str, Any]]:
-    """The model to save, the rows that it learnt from, and its figures."""
-    training, test, options = inputs.training, inputs.test, inputs.training.options
-    validation = CrossValidation(training, runner, runner.share(training), progress)
-    rivals = challengers_of(validation, notes)
-    choice = choose(validation, notes)
-    contenders = [knn_contender(validation, choice), *rivals]
-    if options.model == "best":
-        winner = simplest_of_the_best(contenders, training.score)
-    else:
-        winner = next(each for each in contenders if each.algorithm == options.model)
-    figures = summary.validation_figures(training, choice, winner)
-
-    def fit(data: Dataset, splitter: Splitter) -> Model:
-        progress("Fitting", 0, 1)
-        model, figures["ivf"] = winner.fit(data, splitter), None
-        if options.index == "ivf" and isinstance(model.predictor, Vote):
-            search, figures["ivf"] = approximate(model.search.points, model.predictor, splitter, options.recall, notes)
-            return replace(model, search=search or model.search)
-        return model
-
-    model, data = fit(training.data, training.splitter), training.data
     progress("Testing", 0, 1)
-    trial = summary.HoldOut.of(model, training, test) if len(test) else None
-    figures["test"] = summary.held_out_figures(trial, training, inputs.test_table, notes) if trial else {"rows": 0}
-    figures["plots"], figures["comparison"] = plot_data(model, training, choice, trial), []
+    holdout = HoldOut.of(fit.model, training, test) if len(test) else None
+    scorecard: Scorecard = holdout.scorecard(inputs.test_table) if holdout else {"rows": 0}
+    notes += holdout.scorer.notes() if holdout else []
+    plots, comparison = plot_data(fit.model, training, tuned.curve, holdout), []
     if options.compare or options.model == "best":
-        fitted = [
-            (each, model if each is winner else each.fit(training.data, training.splitter)) for each in contenders
-        ]
-        figures["comparison"] = summary.comparison(training, fitted, test)
-    if options.refit and trial:
+        models = [fit.model if each is winner else each.fit(data, training.splitter).model for each in candidates]
+        comparison = compare(training, zip(candidates, models, strict=True), test)
+
+    if options.refit and holdout:
+        progress("Fitting", 0, 1)
         data, splitter = inputs.with_test_rows()
-        check_new_classes(model.decision, model.classes, data.classes)
-        model = fit(data, splitter)
+        check_new_classes(fit.model.decision, fit.model.classes, data.classes)
+        fit = winner.fit(data, splitter)
         notes.append("The test rows were added after testing, so the scores describe the model without them.")
-    return model, data, figures
 
-
-def _describe(inputs: Inputs, model: Model, data: Dataset) -> dict[str, Any]:
-    weights = dict(zip(model.features, model.encoder.weight.tolist(), strict=True))
-    return {
-        "task": "classify" if model.classes else "regress",
-        "target": inputs.table.require(inputs.training.options.target),
+    summary: Summary = {
+        "task": "classify" if data.classes else "regress",
+        "target": inputs.table.require(options.target),
         "rows": len(inputs.data),
         "rows_left_out": len(inputs.table) - len(inputs.data),
         "train_rows": len(data),
-        "features": model.features,
-        "classes": list(model.classes),
-        "k": model.k,
-        "search": model.search.name,
-        "columns": [asdict(role) | {"weight": weights.get(role.column)} for role in inputs.roles],
-        **summary.cost_figures(model, data),
+        "features": fit.model.features,
+        "classes": list(data.classes),
+        "k": fit.model.k or 0,
+        "search": fit.model.search.name,
+        "columns": _columns(inputs, fit.model),
+        "latency_us": latency_us(fit.model, data),
+        "size_bytes": size_bytes(fit.model),
+        "algorithm": winner.algorithm,
+        "settings": winner.settings,
+        "cv": _validation(training, tuned.curve, winner),
+        "tuning": tuned.variants,
+        "ivf": fit.ivf,
+        "test": scorecard,
+        "comparison": comparison,
+        "notes": [*notes, *fit.notes],
+    }
+    model = _with_ids(fit.model, inputs)
+    return Trained(model, _profile(model, data), summary, plots, _provenance(inputs, data, summary))
+
+
+def library_versions() -> dict[str, str]:
+    return {name: installed(name) for name in ("nearvote", "faiss-cpu", "numpy", "numba", "polars", "scikit-learn")}
+
+
+def _columns(inputs: Inputs, model: Model) -> list[ColumnSummary]:
+    weights = dict(zip(model.features, model.encoder.weight.tolist(), strict=True))
+    return [
+        ColumnSummary(
+            column=role.column, role=role.role, reason=role.reason, option=role.option, weight=weights.get(role.column)
+        )
+        for role in inputs.roles
+    ]
+
+
+def _validation(training: TrainingSet, curve: Curve, winner: Candidate) -> Validation:
+    return {
+        "name": training.score.name,
+        "lower_is_better": training.score.lower_is_better,
+        "folds": len(training.folds),
+        "k": list(curve.ks),
+        "score": curve.scores.mean(axis=0).tolist(),
+        "standard_error": standard_error(curve.scores).tolist(),
+        "best_k": best_k(curve, training.score),
+        "best": float(winner.fold_scores.mean()),
     }
 
 
-def _provenance(inputs: Inputs, data: Dataset, figures: dict[str, Any]) -> Provenance:
+def _with_ids(model: Model, inputs: Inputs) -> Model:
+    column, rows = inputs.training.options.id, model.origins.rows
+    return replace(model, origins=Origins.of(rows, inputs.ids(inputs.table.require(column), rows))) if column else model
+
+
+def _profile(model: Model, data: Dataset) -> Profile:
+    schema, sample = model.encoder.schema, data.rows.take(sample_of(np.arange(len(data)), PROFILE_ROWS))
+    return Profile.of(schema, schema.read(sample).values)
+
+
+def _provenance(inputs: Inputs, data: Dataset, summary: Summary) -> Provenance:
     table, training, options = inputs.table, inputs.training, inputs.training.options
+    scores = SavedScores(
+        cv=summary["cv"], test=summary["test"], prior=training.data.prior(), positive=training.positive
+    )
     return Provenance(
         created=now(),
-        target=figures["target"],
+        target=summary["target"],
         id_column=options.id and table.require(options.id),
         source=table.name,
         source_sha256=table.sha256,
         next_row=max(len(table), int(data.numbers.max()) + 1),
         options=options.model_dump(mode="json", exclude={"out", "test", "scheduler"}, exclude_defaults=True),
-        scores={
-            "cv": figures["cv"],
-            "test": figures["test"],
-            "prior": prior_of(training.data),
-            "positive": training.positive,
-        },
+        scores=scores,
         libraries=library_versions(),
     )

@@ -33,6 +33,14 @@ _MATCHERS = {mark: re.compile(pattern).match for mark, pattern in NUMBER.items()
 _TRANSLATIONS = {mark: str.maketrans(pairs) for mark, pairs in RESPELLINGS.items()}
 
 
+BOOLEANS = {"true": 1.0, "false": 0.0}
+"""How the client spells a boolean cell, and the number that it stands for."""
+
+
+def spell_number(value: float) -> str:
+    return str(int(value)) if value.is_integer() else repr(value)
+
+
 def is_missing(text: str) -> bool:
     return text.strip().lower() in MISSING
 

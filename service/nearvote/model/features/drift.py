@@ -6,6 +6,7 @@ import numpy as np
 
 from nearvote.model.arrays import Floats, Ints
 from nearvote.model.features.schema import Schema
+from nearvote.model.saved import Arrays
 
 BINS = 11
 """Ten for values, and a last one for missing cells."""
@@ -23,20 +24,23 @@ class Profile(NamedTuple):
     """The training distribution."""
 
     edges: Floats
-    """Features x 9: deciles, or for a category the cuts between unseen, its commonest levels and the rest."""
+    """Features x 9: the cuts between the bins, from each feature's `drift_edges`."""
     shares: Floats
     """Features x BINS."""
 
     @classmethod
     def of(cls, schema: Schema, cells: Floats) -> "Profile":
-        edges = np.full((len(schema.features), BINS - 2), np.inf)
-        for place, feature in enumerate(schema.features):
-            column = cells[:, place]
-            if feature.kind == "category":
-                edges[place] = np.arange(BINS - 2) - 0.5
-            elif feature.kind != "text" and not np.isnan(column).all():
-                edges[place] = np.quantile(column[~np.isnan(column)], np.linspace(0.1, 0.9, BINS - 2))
+        edges = np.array(
+            [feature.drift_edges(cells[:, place], BINS - 2) for place, feature in enumerate(schema.features)]
+        )
         return cls(edges, cls(edges, np.empty(0)).histogram(cells) / len(cells))
+
+    def to_arrays(self) -> Arrays:
+        return {"drift.edges": self.edges, "drift.shares": self.shares}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Profile":
+        return cls(arrays["drift.edges"], arrays["drift.shares"])
 
     def histogram(self, cells: Floats) -> Ints:
         """Features x BINS."""

@@ -1,26 +1,29 @@
 """Raw rows to points: the one transform that cross-validation, in-process prediction and the server share."""
 
 import math
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
 
 from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.features.schema import UNSEEN, Cells, Schema, cell_error, words_of
-from nearvote.model.search.distance import Metric
-from nearvote_client.errors import InvalidInputError
+from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, FitSettings, Metric
+from nearvote.model.features.schema import Cells, Schema
+from nearvote.model.saved import Arrays
+from nearvote.model.threads import map_blocks
+from nearvote_client.errors import InvalidInputError, InvalidRowError
 from nearvote_client.rows import Rows
 
 LARGEST = 1e15
 """The largest scaled value. Squares of these still add up within float32."""
 
-_NUMBER, _CATEGORY, _TEXT = range(3)
-_KINDS = {"number": _NUMBER, "date": _NUMBER, "category": _CATEGORY, "text": _TEXT}
+MOST_COLUMNS = 50_000
+
+_SCALED, _ONE_HOT = int(Encoding.SCALED), int(Encoding.ONE_HOT)
 
 
 class Encoded(NamedTuple):
@@ -28,6 +31,19 @@ class Encoded(NamedTuple):
     cells: Floats
     """Rows x features, as `Cells.values`."""
     unseen: dict[int, list[str]]
+    """For each row that has any, the features whose level did not occur in training."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Encoded"]) -> "Encoded":
+        if len(parts) == 1:
+            return parts[0]
+        unseen, start = dict[int, list[str]](), 0
+        for part in parts:
+            for row, names in part.unseen.items():
+                unseen[start + row] = names
+            start += len(part.points)
+        points, cells = np.concatenate([part.points for part in parts]), np.concatenate([part.cells for part in parts])
+        return cls(points, cells, unseen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +57,52 @@ class Encoder:
     mean: Floats
     std: Floats
     weight: Floats
-    """Multiplies the feature's columns. 0 for a constant feature."""
+    """Multiplies the feature's columns. It is 0 for a constant feature."""
     idf: Floats
-    """Per encoded column, how telling a word is. Empty means that texts become raw counts."""
+    """For each encoded column, how telling its word is. Empty means that texts become raw counts."""
+
+    @classmethod
+    def fit(cls, schema: Schema, rows: Rows, settings: FitSettings) -> Self:
+        """Learn from training rows, whose columns are in the schema's order."""
+        fitted = [
+            feature.fit(ColumnValues(rows.values[:, place].copy(), rows.texts), settings)
+            for place, feature in enumerate(schema.features)
+        ]
+        idf = np.concatenate([each.idf or np.ones(each.feature.width) for each in fitted])
+        if len(idf) > MOST_COLUMNS:
+            raise InvalidInputError(f"the features encode to {len(idf):,} columns, and the limit is {MOST_COLUMNS:,}")
+        return cls(
+            replace(schema, features=tuple(each.feature for each in fitted)),
+            settings.metric,
+            fill=np.array([each.fill for each in fitted], np.float64),
+            mean=np.array([each.mean for each in fitted], np.float64),
+            std=np.array([each.std for each in fitted], np.float64),
+            weight=np.array([each.weight for each in fitted], np.float64),
+            idf=idf,
+        )
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "scaler.fill": self.fill,
+            "scaler.mean": self.mean,
+            "scaler.std": self.std,
+            "scaler.weight": self.weight,
+            "scaler.idf": self.idf,
+        }
+
+    @classmethod
+    def from_arrays(cls, schema: Schema, metric: Metric, arrays: Arrays) -> Self:
+        if len(arrays["scaler.mean"]) != len(schema.features):
+            raise ValueError("features")
+        return cls(
+            schema,
+            metric,
+            fill=arrays["scaler.fill"],
+            mean=arrays["scaler.mean"],
+            std=arrays["scaler.std"],
+            weight=arrays["scaler.weight"],
+            idf=arrays["scaler.idf"],
+        )
 
     @cached_property
     def starts(self) -> Ints:
@@ -52,18 +111,8 @@ class Encoder:
 
     @cached_property
     def width(self) -> int:
-        """Cosine adds a column that is 1 for a zero vector, which so lies at distance 1 from every other."""
+        """Cosine adds a column that is 1 for a zero vector, which then lies at distance 1 from every other vector."""
         return int(self.starts[-1]) + (self.metric == "cosine")
-
-    @cached_property
-    def _plan(self) -> tuple[Ints, Bools, Ints, Floats, Floats, Floats, Floats]:
-        kinds = np.array([_KINDS[feature.kind] for feature in self.schema.features])
-        optional = np.array([feature.optional for feature in self.schema.features])
-        return kinds, optional, self.starts, self.fill, self.mean, self.std, self.weight
-
-    @cached_property
-    def _text_features(self) -> list[int]:
-        return [place for place, feature in enumerate(self.schema.features) if feature.kind == "text"]
 
     def encode(self, rows: Rows, first_row: int = 0, *, strict: bool = True) -> Encoded:
         """Errors count rows from `first_row`.
@@ -72,81 +121,93 @@ class Encoder:
         """
         cells = self.schema.read(rows, first_row)
         points = np.zeros((len(cells.values), self.width), np.float32)
-        bad, any_unseen = _encode(cells.values, *self._plan, strict, points)
-        if bad >= 0:
-            raise self._refusal(cells, bad, first_row)
-        for place in self._text_features:
-            self._count_words(cells, place, points[:, self.starts[place] : self.starts[place + 1]])
+        refused, any_unseen = _encode(cells.values, strict, points, *self._kernel_arrays)
+        if refused >= 0:
+            raise self._refusal(cells, refused, first_row)
+        for place in self._self_encoding:
+            own = slice(self.starts[place], self.starts[place + 1])
+            column = ColumnValues(cells.values[:, place], cells.texts)
+            self.schema.features[place].encode(column, self.weight[place], self.idf[own], points[:, own])
         if self.metric == "cosine":
             _normalize(points)
         unseen: dict[int, list[str]] = {}
         if any_unseen:
-            for row, place in np.argwhere((cells.values == UNSEEN) & (self._plan[0] == _CATEGORY)).tolist():
+            for row, place in np.argwhere((cells.values == UNSEEN) & self.schema.has_levels).tolist():
                 unseen.setdefault(row, []).append(self.schema.names[place])
         return Encoded(points, cells.values, unseen)
 
-    def _count_words(self, cells: Cells, place: int, columns: Float32s) -> None:
-        """Unit-length TF-IDF, so that two unrelated texts differ as much as two levels of a category."""
-        codes = self.schema.features[place].codes
-        idf = self.idf[self.starts[place] :]
-        for row, text in enumerate(cells.values[:, place].tolist()):
-            words = () if math.isnan(text) else words_of(cells.texts[int(text)])
-            counts = Counter(int(codes[word]) for word in words if word in codes)
-            amounts: list[float] = list(counts.values())
-            if len(self.idf):
-                counts = counts or Counter([columns.shape[1] - 1])
-                amounts = [(1 + math.log(count)) * idf[column] for column, count in counts.items()]
-                scale = self.weight[place] / math.hypot(*amounts)
-                amounts = [amount * scale for amount in amounts]
-            columns[row, list(counts)] = amounts
+    def points_of(self, rows: Rows) -> Float32s:
+        """The points of any number of rows from the training table."""
+        points = np.empty((len(rows.values), self.width), np.float32)
 
-    def _refusal(self, cells: Cells, cell: int, first_row: int) -> InvalidInputError:
+        def fill(block: slice) -> None:
+            points[block] = self.encode(rows.take(block), strict=False).points
+
+        map_blocks(fill, len(points), threads=1, size=16_384)
+        return points
+
+    def forgetting(self, points: Float32s) -> Self:
+        """This encoder without the levels and words that none of these points has."""
+        unused = np.count_nonzero(points, axis=0) == 0
+        features = (
+            feature.forgetting(unused[start:]) if weight else feature  # A constant's columns are zero anyway.
+            for feature, start, weight in zip(self.schema.features, self.starts, self.weight, strict=False)
+        )
+        return replace(self, schema=replace(self.schema, features=tuple(features)))
+
+    @cached_property
+    def _kernel_arrays(self) -> tuple[Any, ...]:
+        encodings = np.array([feature.encoding for feature in self.schema.features], np.int64)
+        optional = np.array([feature.optional for feature in self.schema.features])
+        return encodings, optional, self.starts, self.fill, self.mean, self.std, self.weight
+
+    @cached_property
+    def _self_encoding(self) -> list[int]:
+        return [place for place, feature in enumerate(self.schema.features) if feature.encoding == Encoding.OWN]
+
+    def _refusal(self, cells: Cells, cell: int, first_row: int) -> InvalidRowError:
         row, place = divmod(cell, cells.values.shape[1])
         feature, value = self.schema.features[place], cells.values[row, place]
-        expected = "a finite number" if feature.kind == "number" else f"a {feature.kind}"
+        problem = f"expected {feature.expected}, got {value}"
         if math.isnan(value):
-            problem = (
-                f"expected {expected}, got nan; a missing value is accepted only if training had some, or --optional"
-            )
-        elif math.isinf(value):
-            problem = f"expected {expected}, got {value}"
-        else:
+            problem += "; a missing value is accepted only if training had some, or --optional"
+        elif not math.isinf(value):
             problem = f"{value:g} is too large; it is beyond {LARGEST:g} after scaling"
-        return cell_error(first_row + row, feature, problem)
+        return InvalidRowError(first_row + row, feature.name, problem)
 
 
 @kernel(
-    *(reads("float64", 2), reads("int64"), reads("boolean"), reads("int64"), *[reads("float64")] * 4),
-    *(numba.boolean, writes("float32", 2)),
+    *(reads("float64", 2), numba.boolean, writes("float32", 2)),
+    *(reads("int64"), reads("boolean"), reads("int64"), *[reads("float64")] * 4),
 )
 def _encode(
     cells: Floats,
-    kinds: Ints,
+    strict: bool,
+    points: Float32s,
+    encodings: Ints,
     optional: Bools,
     starts: Ints,
     fill: Floats,
     mean: Floats,
     std: Floats,
     weight: Floats,
-    strict: bool,
-    points: Float32s,
 ) -> tuple[int, bool]:
     """Returns the flat index of the first refused cell or -1, and whether any level was unseen."""
     any_unseen = False
     for row in range(len(cells)):
-        for place in range(len(kinds)):
+        for place in range(len(encodings)):
             value = cells[row, place]
             if np.isnan(value):
                 if strict and not optional[place]:
-                    return row * len(kinds) + place, False
+                    return row * len(encodings) + place, False
                 value = fill[place]
-            if kinds[place] == _NUMBER:
+            if encodings[place] == _SCALED:
                 scaled = (value - mean[place]) / std[place] * weight[place] if weight[place] else 0.0
                 if np.isinf(value) or (strict and abs(scaled) > LARGEST):
-                    return row * len(kinds) + place, False
-                points[row, starts[place]] = min(max(scaled, -LARGEST), LARGEST) + 0.0  # no negative zero
-            elif kinds[place] == _CATEGORY:
-                if value == UNSEEN:  # no column is set, so it is equally far from every level
+                    return row * len(encodings) + place, False
+                points[row, starts[place]] = min(max(scaled, -LARGEST), LARGEST) + 0.0  # Adding zero turns -0 into 0.
+            elif encodings[place] == _ONE_HOT:
+                if value == UNSEEN:  # No column is set, so it is equally far from every level.
                     any_unseen = True
                 else:
                     points[row, starts[place] + int(value)] = weight[place]

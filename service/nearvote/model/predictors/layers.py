@@ -4,20 +4,32 @@ Naive Bayes is one layer over the point and its square. A linear SVM is one laye
 SVM is the same over the kernel values of its support vectors. A neural network has ReLU between its layers.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
-from nearvote.model.arrays import Float32s, Floats
+from nearvote.model.arrays import Bools, Float32s, Floats
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.predictors.vote import Estimate
+from nearvote.model.estimate import Estimate
+from nearvote.model.predictors import Outcomes
+from nearvote.model.saved import Record, Saved
+from nearvote.model.search.distance import SearchResult
 
 Expansion = Literal["none", "squares", "rbf", "poly"]
 """The polynomial kernel is cubic."""
 
 _ROWS_AT_ONCE = 32
+
+
+class _Settings(Record):
+    layers: int = Field(ge=1, le=16)
+    expansion: Expansion
+    gamma: float
+    relu: bool
+    spread: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +44,31 @@ class DenseLayers:
     spread: float | None = None
     """For regression, the typical error. None means that the outputs are the classes' logits."""
 
-    def estimate(self, points: Float32s) -> Estimate:
+    name = "layers"
+    k = None
+
+    def estimate(self, points: Float32s, nearest: SearchResult | None = None) -> Estimate:
         blocks = range(0, len(points), _ROWS_AT_ONCE)
         outputs = np.concatenate([self._outputs(points[start : start + _ROWS_AT_ONCE]) for start in blocks])
         if self.spread is not None:
             return Estimate.of_values(outputs[:, 0].copy(), np.full(len(points), self.spread))
         odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
         return Estimate.of_classes(outputs.argmax(axis=1).astype(np.int32), odds / odds.sum(axis=1, keepdims=True))
+
+    def with_spread(self, spread: float) -> "DenseLayers":
+        return replace(self, spread=spread)
+
+    def with_rows(self, kept: Bools, added: Outcomes) -> "DenseLayers":
+        raise TypeError("layers keep no rows that could be changed")
+
+    def save(self) -> Saved:
+        settings = _Settings(
+            layers=len(self.weights), expansion=self.expansion, gamma=self.gamma, relu=self.relu, spread=self.spread
+        )
+        arrays = {"network.support": self.support}
+        for layer, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            arrays |= {f"network.weights{layer}": weights, f"network.bias{layer}": bias}
+        return Saved(settings.model_dump(), arrays)
 
     @cached_property
     def _support_squares(self) -> Floats:
@@ -57,6 +87,16 @@ class DenseLayers:
         for layer, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             signal = _product(np.maximum(signal, 0) if self.relu and layer else signal, weights) + bias
         return signal
+
+
+def load_saved(saved: Saved, rows: int, class_count: int) -> DenseLayers:
+    settings = _Settings.model_validate(saved.settings)
+    weights = tuple(saved.arrays[f"network.weights{layer}"] for layer in range(settings.layers))
+    biases = tuple(saved.arrays[f"network.bias{layer}"] for layer in range(settings.layers))
+    if len(biases[-1]) != (class_count or 1) or bool(class_count) != (settings.spread is None):
+        raise ValueError("classes")
+    support = saved.arrays["network.support"]
+    return DenseLayers(weights, biases, support, settings.expansion, settings.gamma, settings.relu, settings.spread)
 
 
 def _product(rows: Floats, matrix: Floats) -> Floats:

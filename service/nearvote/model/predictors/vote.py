@@ -1,87 +1,94 @@
 """From neighbours to an answer: a vote for classes, a mean for numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.arrays import Floats, Int32s, Ints
+from nearvote.model.arrays import Bools, Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
+from nearvote.model.estimate import Estimate
+from nearvote.model.predictors import Outcomes
+from nearvote.model.saved import Record, Saved
 from nearvote.model.search.distance import SearchResult
 
+Weighting = Literal["uniform", "distance"]
+
 EPSILON = 1e-12
-"""A vote counts 1 / (distance + EPSILON), so an exact match dominates and stays finite."""
-
-_NO_WINNERS, _NO_VALUES = np.empty(0, np.int32), np.empty(0)
+"""With distance weights a vote counts 1 / (distance + EPSILON), so an exact match dominates and stays finite."""
 
 
-class Estimate(NamedTuple):
-    """What a model makes of some rows, before decisions. The other task's fields are empty."""
-
-    winners: Int32s
-    probabilities: Floats
-    values: Floats
-    spread: Floats
-
-    @classmethod
-    def of_classes(cls, winners: Int32s, probabilities: Floats) -> "Estimate":
-        return cls(winners, probabilities, _NO_VALUES, _NO_VALUES)
-
-    @classmethod
-    def of_values(cls, values: Floats, spread: Floats) -> "Estimate":
-        return cls(_NO_WINNERS, np.empty((len(values), 0)), values, spread)
-
-    @classmethod
-    def joined(cls, blocks: Sequence["Estimate"]) -> "Estimate":
-        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
-
-    def take(self, rows: Any) -> "Estimate":
-        return Estimate._make(field[rows] if len(field) else field for field in self)
+class _Settings(Record):
+    k: int
+    weights: Weighting
+    balanced: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Vote:
     k: int
-    by_distance: bool
-    class_count: int
-    """0 for regression."""
-    targets: NDArray[Any]
-    """Per training row: an int32 class, or a float64 value."""
-    row_weights: Floats
-    """Per training row, positive. Empty means that all count the same."""
+    weighting: Weighting
+    outcomes: Outcomes
+    """Of the stored rows."""
     balanced: bool = False
     """Whether every class gets the same total weight."""
 
-    @cached_property
-    def weights(self) -> Floats:
-        return balance(self.targets, self.row_weights) if self.balanced else self.row_weights
+    name = "vote"
 
-    def estimate(self, found: SearchResult) -> Estimate:
-        """The answer from the first k of each query's neighbours."""
-        answers, detail = self._count(found, 1)
-        if self.class_count:
+    @cached_property
+    def row_weights(self) -> Floats:
+        """Each stored row's weight after balancing. Empty means that all count the same."""
+        return balance(self.outcomes.targets, self.outcomes.weights) if self.balanced else self.outcomes.weights
+
+    def estimate(self, points: Float32s, nearest: SearchResult) -> Estimate:
+        return self.tally(nearest, self.k)
+
+    def tally(self, nearest: SearchResult, k: int) -> Estimate:
+        """The answer from the first `k` neighbours of each query."""
+        answers, detail = self._count(nearest, k, answers_kept=1)
+        if self.outcomes.class_count:
             return Estimate.of_classes(answers[0], detail)
         return Estimate.of_values(answers[0], detail)
 
-    def sweep(self, found: SearchResult) -> NDArray[Any]:
+    def sweep(self, nearest: SearchResult) -> NDArray[Any]:
         """The winners or values for every count of neighbours from 1 to k, as k x queries."""
-        return self._count(found, self.k)[0]
+        return self._count(nearest, self.k, answers_kept=self.k)[0]
 
-    def _count(self, found: SearchResult, last: int) -> tuple[NDArray[Any], Floats]:
-        queries = len(found.rows)
-        answers = np.empty((last, queries), self.targets.dtype)
-        ballots = (self.k, self.by_distance, *found, self.weights, self.targets, answers)
-        if self.class_count:
-            detail: Floats = np.zeros((queries, self.class_count))
-            _elect(*ballots, detail, np.empty(self.class_count, np.int64))
-        else:
-            detail = np.empty(queries)
-            _average(*ballots, detail)
-        return answers, detail
+    def with_rows(self, kept: Bools, added: Outcomes) -> "Vote":
+        targets, weights, _ = self.outcomes
+        targets = np.concatenate([targets[kept], added.targets])
+        weights = np.concatenate([weights[kept], added.weights]) if len(weights) else weights
+        return replace(self, outcomes=Outcomes(targets, weights, added.class_count))
+
+    def save(self) -> Saved:
+        settings = _Settings(k=self.k, weights=self.weighting, balanced=self.balanced)
+        arrays = {"labels.targets": self.outcomes.targets, "labels.row_weights": self.outcomes.weights}
+        return Saved(settings.model_dump(), arrays)
+
+    def _count(self, nearest: SearchResult, k: int, answers_kept: int) -> tuple[NDArray[Any], Floats]:
+        """The answers after each of the last votes, and then the classes' shares or the spread of the values."""
+        (rows, distances), (targets, _, class_count) = nearest, self.outcomes
+        by_distance, answers = self.weighting == "distance", np.empty((answers_kept, len(rows)), targets.dtype)
+        if class_count:
+            shares, first_seen = np.zeros((len(rows), class_count)), np.empty(class_count, np.int64)
+            _elect(k, by_distance, rows, distances, self.row_weights, targets, answers, shares, first_seen)
+            return answers, shares
+        spread = np.empty(len(rows))
+        _average(k, by_distance, rows, distances, self.row_weights, targets, answers, spread)
+        return answers, spread
+
+
+def load_saved(saved: Saved, rows: int, class_count: int) -> Vote:
+    settings, targets = _Settings.model_validate(saved.settings), saved.arrays["labels.targets"]
+    if not 1 <= settings.k <= rows:
+        raise ValueError("k")
+    if bool(class_count) != (targets.dtype == np.int32) or (class_count and targets.max() >= class_count):
+        raise ValueError("classes")
+    outcomes = Outcomes(targets, saved.arrays["labels.row_weights"], class_count)
+    return Vote(settings.k, settings.weights, outcomes, settings.balanced)
 
 
 def balance(labels: Int32s, row_weights: Floats) -> Floats:
@@ -97,10 +104,10 @@ def _weight(by_distance: bool, row: int, distance: float, weights: Floats) -> fl
     return weight / (distance + EPSILON) if by_distance else weight
 
 
-_BALLOTS = (numba.int64, numba.boolean, reads("int64", 2), reads("float64", 2), reads("float64"))
+_NEIGHBOR_ARGUMENTS = (numba.int64, numba.boolean, reads("int64", 2), reads("float64", 2), reads("float64"))
 
 
-@kernel(*_BALLOTS, reads("int32"), writes("int32", 2), writes("float64", 2), writes("int64"))
+@kernel(*_NEIGHBOR_ARGUMENTS, reads("int32"), writes("int32", 2), writes("float64", 2), writes("int64"))
 def _elect(
     k: int,
     by_distance: bool,
@@ -129,7 +136,7 @@ def _elect(
             tally[label] /= total
 
 
-@kernel(*_BALLOTS, reads("float64"), writes("float64", 2), writes("float64"))
+@kernel(*_NEIGHBOR_ARGUMENTS, reads("float64"), writes("float64", 2), writes("float64"))
 def _average(
     k: int,
     by_distance: bool,

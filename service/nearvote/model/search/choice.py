@@ -1,11 +1,8 @@
 """Picks between the two exact searches. The pick changes speed, never answers."""
 
-from typing import Literal
-
-from nearvote.model.search.distance import Points, Search
+from nearvote.model.search import Search, SearchMode
+from nearvote.model.search.distance import Points
 from nearvote.model.search.flat import FlatSearch
-
-SearchMode = Literal["auto", "flat", "pruned"]
 
 SMALL_TABLE = 5000
 """Below this many rows a flat scan answers one row in tens of microseconds, and the model stays plain Faiss."""
@@ -18,13 +15,13 @@ def exact_search(points: Points, mode: SearchMode, k: int, small: int = SMALL_TA
     count, width = points.vectors.shape
     if mode == "flat" or (mode == "auto" and count < small):
         return FlatSearch(points)
-    from nearvote.model.search.pruned import PrunedSearch  # compiled on import
+    from nearvote.model.search.pruned import PrunedSearch  # Importing it compiles its kernels.
 
     pruned = PrunedSearch(points)
     if mode == "pruned":
         return pruned
     probes = points.vectors[:: -(-count // _PROBES)].copy()
-    work = pruned.search(probes, min(k + 1, count))[1] / len(probes)  # one more, since each probe finds itself
+    work = pruned.search(probes, min(k + 1, count))[1] / len(probes)  # Each probe also finds itself.
     return pruned if work < _flat_work(pruned.tree.rows.size, width, points.metric) else FlatSearch(points)
 
 

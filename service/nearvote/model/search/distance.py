@@ -1,19 +1,18 @@
 """The one definition of distance and of neighbour order, which every search ends in."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, get_args
+from typing import Any, NamedTuple, get_args
 
 import numba
 import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
+from nearvote.model.features.feature import Metric
+from nearvote.model.search.copies import chain_copies
 
-Metric = Literal["euclidean", "manhattan", "cosine"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
-
-_FEWEST_CHAINED_COPIES = 8
 
 
 class SearchResult(NamedTuple):
@@ -40,7 +39,7 @@ class Points:
 
     @classmethod
     def of(cls, vectors: Float32s, metric: Metric) -> "Points":
-        return cls(vectors, metric, _chain_copies(vectors))
+        return cls(vectors, metric, chain_copies(vectors))
 
     def leaders(self) -> Ints:
         """The rows that a search has to look at. The others follow in their chains."""
@@ -56,59 +55,6 @@ class Points:
         found = SearchResult.empty(len(queries), k)
         _rerank(METRICS.index(self.metric), queries, self.vectors, self.next_copy, candidates, *found)
         return found
-
-
-class Search(Protocol):
-    """Safe to call from several threads. Uses only the calling one."""
-
-    name: str
-    points: Points
-
-    def nearest(self, queries: Float32s, k: int) -> SearchResult:
-        """`k` must not exceed the number of points."""
-
-
-def equal_rows(matrix: Any) -> Ints:
-    """Number the rows so that two get the same number exactly if they hold the same bits."""
-    words = np.ascontiguousarray(matrix).view(np.uint32)
-    hashes = np.empty(len(words), np.uint64)
-    _hash_rows(words, hashes)
-    order = np.argsort(hashes)
-    numbers = np.empty(len(words), np.int64)
-    _number_runs(words, order, numbers)
-    return numbers
-
-
-def _chain_copies(vectors: Float32s) -> Int32s:
-    numbers = equal_rows(vectors)
-    repeated = np.flatnonzero(np.bincount(numbers)[numbers] >= _FEWEST_CHAINED_COPIES)
-    repeated = repeated[np.argsort(numbers[repeated], kind="stable")]
-    next_copy = np.full(len(vectors) if len(repeated) else 0, -1, np.int32)
-    linked = numbers[repeated[:-1]] == numbers[repeated[1:]]
-    next_copy[repeated[:-1][linked]] = repeated[1:][linked]
-    return next_copy
-
-
-@kernel(reads("uint32", 2), writes("uint64"))
-def _hash_rows(words: Any, hashes: Any) -> None:
-    for row in range(len(words)):
-        mixed = np.uint64(0)
-        for word in words[row]:
-            mixed = (mixed ^ word) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ (mixed >> np.uint64(32))) + np.uint64(1)
-        hashes[row] = mixed
-
-
-@kernel(reads("uint32", 2), reads("int64"), writes("int64"))
-def _number_runs(words: Any, order: Ints, numbers: Ints) -> None:
-    number = 0
-    for place in range(len(order)):
-        row, before = order[place], order[max(place - 1, 0)]
-        for column in range(words.shape[1]):
-            if words[row, column] != words[before, column]:
-                number += 1
-                break
-        numbers[row] = number
 
 
 @step()

@@ -9,7 +9,10 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Float32s, Floats
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, Metric, Points, SearchResult
+from nearvote.model.features.feature import Metric
+from nearvote.model.saved import Saved
+from nearvote.model.search import Search
+from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, Points, SearchResult
 from nearvote.model.search.faiss_settings import matrix_products, on_one_thread, product_rows
 
 _WIDEST_FETCH = 4096
@@ -34,7 +37,7 @@ def first_fetch(k: int) -> int:
     return k + 4 + k // 16
 
 
-class FlatSearch:
+class FlatSearch(Search):
     name = "flat"
 
     def __init__(self, points: Points) -> None:
@@ -64,6 +67,10 @@ class FlatSearch:
             for block in np.array_split(again, -(-len(again) * wider // _CANDIDATES_AT_ONCE)):
                 found.rows[block], found.distances[block] = self._fetch(queries[block], k, wider)
         return found
+
+
+def load_saved(saved: Saved, points: Points) -> FlatSearch:
+    return FlatSearch(points)
 
 
 @kernel(numba.int64, reads("float32", 2), reads("float64", 2), reads("float32", 2), writes("boolean"))

@@ -7,6 +7,8 @@ import faiss
 import numpy as np
 
 from nearvote.model.arrays import Float32s
+from nearvote.model.saved import Saved
+from nearvote.model.search import Search
 from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import Points, SearchResult
 from nearvote.model.search.faiss_settings import on_one_thread
@@ -21,7 +23,7 @@ def list_count(rows: int) -> int:
     return min(round(2 * math.sqrt(rows)), rows // ROWS_PER_LIST)
 
 
-class IvfSearch:
+class IvfSearch(Search):
     name = "ivf"
 
     def __init__(self, points: Points, index: Any) -> None:
@@ -39,6 +41,15 @@ class IvfSearch:
         )
         on_one_thread(clusters.train, vectors)  # the same seed then gives the same centroids on any machine size
         return cls._fill(points, flat_index(np.asarray(clusters.centroids), points.metric))
+
+    def rebuilt(self, points: Points, k: int) -> "IvfSearch":
+        """The centroids are placed anew, since one may sit exactly on an erased row. The same share is probed."""
+        search = self.build(points, seed=0)
+        search.index.nprobe = -(-self.index.nprobe * search.index.nlist // self.index.nlist)
+        return search
+
+    def save(self) -> Saved:
+        return Saved(indexes={"ivf": self.index})
 
     def over(self, points: Points) -> "IvfSearch":
         """The same lists, holding other points."""
@@ -63,3 +74,7 @@ class IvfSearch:
             everything = self.points.leaders()[np.newaxis]
             found.rows[short], found.distances[short] = self.points.rerank(queries[short], everything, k)
         return found
+
+
+def load_saved(saved: Saved, points: Points) -> IvfSearch:
+    return IvfSearch(points, saved.indexes["ivf"])

@@ -6,13 +6,15 @@ goes to the same re-rank as the flat search, so the two give the same bits. Unti
 float32, and squared unless the metric is manhattan.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
-from nearvote.model.compiled import kernel, reads, step, writes
+from nearvote.model.arrays import Float32s, Int32s, Ints
+from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
+from nearvote.model.saved import Saved
+from nearvote.model.search import Search
 from nearvote.model.search.distance import MANHATTAN, METRICS, Points, SearchResult, keep_nearest
 from nearvote.model.search.lanes import (
     LANES,
@@ -35,44 +37,80 @@ _FAR = np.float32(3e38)
 _FEWEST_TO_SORT = 64
 
 
-class PrunedSearch:
+class _Queries(NamedTuple):
+    """Where the queries lie in the tree's axes."""
+
+    coordinates: Float32s
+    remainders: Float32s
+    order: Ints
+    """The order in which to search them."""
+
+
+class _Scratch(NamedTuple):
+    """Room for the walk of one query, since a kernel allocates nothing."""
+
+    bounds: Float32s
+    """Levels x LANES: the lower bounds of the children of each node on the way down."""
+    nodes: Ints
+    """The node at each level of the way down."""
+    best: Float32s
+    """The k smallest rough distances so far, in order."""
+    rough: Float32s
+    """The rough distance of each candidate. Its last LANES entries hold a leaf's totals."""
+    lists: Ints
+    """Two rows: the candidates as they were found, and in rough order."""
+
+    @classmethod
+    def of(cls, levels: int, k: int) -> "_Scratch":
+        room = 6 * (k + LANES)
+        return cls(
+            np.empty((levels, LANES), np.float32),
+            np.empty(levels, np.int64),
+            np.empty(k + -k % LANES, np.float32),
+            np.empty(room, np.float32),
+            np.empty((2, room), np.int64),
+        )
+
+
+class PrunedSearch(Search):
     name = "pruned"
 
     def __init__(self, points: Points, tree: Tree | None = None) -> None:
         self.points = points
-        self.tree = tree or build_tree(points)
+        self.tree = Tree(*map(read_only, tree or build_tree(points)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PrunedSearch, (self.points, self.tree)  # Pickling would lose that the arrays are read-only.
 
     def nearest(self, queries: Float32s, k: int) -> SearchResult:
         return self.search(queries, k)[0]
 
     def search(self, queries: Float32s, k: int) -> tuple[SearchResult, int]:
         """The neighbours, and the work that they took, in coordinates read."""
-        points, tree, count = self.points, self.tree, len(queries)
-        metric, levels, room = METRICS.index(points.metric), len(tree.level_starts), 6 * (k + LANES)
-        order = np.arange(count)
-        at, remainders = project(metric == MANHATTAN, queries, order, tree.center, tree.axes)
-        bounds, nodes = np.empty((levels, LANES), np.float32), np.empty(levels, np.int64)
-        boxes = (tree.lows, tree.highs, tree.level_starts)
-        if count >= _FEWEST_TO_SORT:
-            order = self._by_home_leaf(at)
-        found = SearchResult.empty(count, k)
-        best, rough = np.empty(k + -k % LANES, np.float32), np.empty(room, np.float32)
-        asked = (metric, queries, at, remainders, order)
-        stored = (points.vectors, points.next_copy, tree.rows, tree.coordinates, tree.remainders, *boxes)
-        scratch = (bounds, nodes, best, rough, np.empty((2, room), np.int64))
-        arguments: tuple[Any, ...] = (*asked, *stored, *scratch, *found)
-        return found, _walk(*arguments)
+        points, placed = self.points, self._place(queries, sort=len(queries) >= _FEWEST_TO_SORT)
+        scratch, found = _Scratch.of(len(self.tree.level_starts), k), SearchResult.empty(len(queries), k)
+        metric = METRICS.index(points.metric)
+        return found, _walk(metric, queries, placed, points.vectors, points.next_copy, self.tree, scratch, found)
 
     def visiting_order(self, queries: Float32s) -> Ints:
         """An order in which consecutive queries read the same leaves, which then stay in the cache."""
-        manhattan = self.points.metric == "manhattan"
-        at, _ = project(manhattan, queries, np.arange(len(queries)), self.tree.center, self.tree.axes)
-        return self._by_home_leaf(at)
+        return self._place(queries, sort=True).order
 
-    def _by_home_leaf(self, at: Float32s) -> Ints:
-        homes, tree = np.empty(len(at), np.int64), self.tree
-        _find_homes(self.points.metric == "manhattan", at, tree.lows, tree.highs, tree.level_starts, homes)
-        return homes.argsort(kind="stable")
+    def save(self) -> Saved:
+        return Saved(arrays=self.tree.to_arrays())
+
+    def _place(self, queries: Float32s, sort: bool) -> _Queries:
+        tree, manhattan, order = self.tree, self.points.metric == "manhattan", np.arange(len(queries))
+        coordinates, remainders = project(manhattan, queries, order, tree.center, tree.axes)
+        if sort:
+            homes = np.empty(len(queries), np.int64)
+            _find_homes(manhattan, coordinates, tree, homes)
+            order = homes.argsort(kind="stable")
+        return _Queries(coordinates, remainders, order)
+
+
+def load_saved(saved: Saved, points: Points) -> PrunedSearch:
+    return PrunedSearch(points, Tree.from_arrays(saved.arrays))
 
 
 @step()
@@ -181,77 +219,74 @@ def _shortlist(rough: Float32s, candidates: Ints, count: int, reach: np.float32,
     return kept
 
 
-_BOXES = (reads("float32", 3), reads("float32", 3), reads("int64"))
+_TREE = fields(
+    Tree,
+    center=reads("float64"),
+    axes=reads("float64", 2),
+    rows=reads("int32", 2),
+    coordinates=reads("float32", 3),
+    remainders=reads("float32", 3),
+    lows=reads("float32", 3),
+    highs=reads("float32", 3),
+    level_starts=reads("int64"),
+)
+_QUERIES = fields(_Queries, coordinates=writes("float32", 2), remainders=writes("float32", 2), order=writes("int64"))
+_SCRATCH = fields(
+    _Scratch,
+    bounds=writes("float32", 2),
+    nodes=writes("int64"),
+    best=writes("float32"),
+    rough=writes("float32"),
+    lists=writes("int64", 2),
+)
+_RESULT = fields(SearchResult, rows=writes("int64", 2), distances=writes("float64", 2))
 
 
-@kernel(numba.boolean, reads("float32", 2), *_BOXES, writes("int64"))
-def _find_homes(
-    manhattan: bool, at: Float32s, lows: Float32s, highs: Float32s, level_starts: Ints, homes: Ints
-) -> None:
+@kernel(numba.boolean, reads("float32", 2), _TREE, writes("int64"))
+def _find_homes(manhattan: bool, at: Float32s, tree: Tree, homes: Ints) -> None:
     """The leaf that each query's walk begins at."""
     for query in range(len(at)):
         child = 0
-        for start in level_starts[::-1]:
-            child = child * LANES + _nearest_child(
-                _box_distances(manhattan, at[query], lows[start + child], highs[start + child])
-            )
+        for start in tree.level_starts[::-1]:
+            bounds = _box_distances(manhattan, at[query], tree.lows[start + child], tree.highs[start + child])
+            child = child * LANES + _nearest_child(bounds)
         homes[query] = child
 
 
-@kernel(
-    *(numba.int64, *[reads("float32", 2)] * 3, reads("int64"), reads("float32", 2), reads("int32")),
-    *(reads("int32", 2), reads("float32", 3), reads("float32", 3), *_BOXES),
-    *(
-        writes("float32", 2),
-        writes("int64"),
-        *[writes("float32")] * 2,
-        writes("int64", 2),
-        writes("int64", 2),
-        writes("float64", 2),
-    ),
-)
+@kernel(numba.int64, reads("float32", 2), _QUERIES, reads("float32", 2), reads("int32"), _TREE, _SCRATCH, _RESULT)
 def _walk(
     metric: int,
     queries: Float32s,
-    query_coordinates: Float32s,
-    query_remainders: Float32s,
-    order: Ints,
+    placed: _Queries,
     vectors: Float32s,
     next_copy: Int32s,
-    leaf_rows: Int32s,
-    leaves: Float32s,
-    leaf_remainders: Float32s,
-    lows: Float32s,
-    highs: Float32s,
-    level_starts: Ints,
-    bounds: Float32s,
-    nodes: Ints,
-    best: Float32s,
-    rough: Float32s,
-    lists: Ints,
-    rows: Ints,
-    distances: Floats,
+    tree: Tree,
+    scratch: _Scratch,
+    found: SearchResult,
 ) -> int:
+    """Fill `found`, and return the work done."""
+    (bounds, nodes, best, rough, lists), (rows, distances) = scratch, found
     manhattan, k, width, work = metric == MANHATTAN, rows.shape[1], queries.shape[1], 0
     candidates, ordered, totals = lists[0], lists[1], rough[-LANES:]
-    for number in order:
-        query, at, remainders = queries[number], query_coordinates[number], query_remainders[number]
+    for number in placed.order:
+        query, at, remainders = queries[number], placed.coordinates[number], placed.remainders[number]
         best[:], reach, count, kept = np.inf, _FAR, 0, 0
-        level, child = len(level_starts), 0
+        level, child = len(tree.level_starts), 0
         while child >= 0:
             if level > 0:
                 level -= 1
-                nodes[level], box = child, level_starts[level] + child
-                store(bounds[level], _box_distances(manhattan, at, lows[box], highs[box]))
-                work += 2 * lows[box].size
+                nodes[level], box = child, tree.level_starts[level] + child
+                store(bounds[level], _box_distances(manhattan, at, tree.lows[box], tree.highs[box]))
+                work += 2 * tree.lows[box].size
             else:
-                sums, alive, read = _scan_leaf(manhattan, at, remainders, leaves[child], leaf_remainders[child], reach)
+                leaf, leaf_remainders = tree.coordinates[child], tree.remainders[child]
+                sums, alive, read = _scan_leaf(manhattan, at, remainders, leaf, leaf_remainders, reach)
                 work += read * LANES
                 if alive:
                     store(totals, sums)
                     while alive:
                         place, alive = lowest_bit(alive), alive & (alive - 1)
-                        row, distance = leaf_rows[child, place], totals[place]
+                        row, distance = tree.rows[child, place], totals[place]
                         if width > len(at):  # the axes cover only part of the distance
                             distance = _rough_distance(manhattan, query, vectors[row])
                             work += 2 * width

@@ -12,6 +12,7 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
+from nearvote.model.saved import Arrays
 from nearvote.model.search.distance import Points
 from nearvote.model.search.lanes import LANES
 from nearvote.model.threads import one_blas_thread
@@ -39,6 +40,31 @@ class Tree(NamedTuple):
     highs: Float32s
     level_starts: Ints
     """Where each level begins in `lows`, from the parents of leaves up to the root."""
+
+    def to_arrays(self) -> Arrays:
+        return {
+            "tree.center": self.center,
+            "tree.axes": self.axes,
+            "tree.rows": self.rows,
+            "tree.coordinates": self.coordinates,
+            "tree.remainders": self.remainders,
+            "tree.lows": self.lows,
+            "tree.highs": self.highs,
+            "tree.level_starts": self.level_starts,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Tree":
+        return cls(
+            center=arrays["tree.center"],
+            axes=arrays["tree.axes"],
+            rows=arrays["tree.rows"],
+            coordinates=arrays["tree.coordinates"],
+            remainders=arrays["tree.remainders"],
+            lows=arrays["tree.lows"],
+            highs=arrays["tree.highs"],
+            level_starts=arrays["tree.level_starts"],
+        )
 
 
 def build_tree(points: Points) -> Tree:

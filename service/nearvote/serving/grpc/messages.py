@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearvote.serving.registry import LoadedVersion
-from nearvote_client.errors import InvalidInputError, ResourceExhaustedError
+from nearvote_client.errors import InvalidInputError, InvalidRowError, ResourceExhaustedError
 from nearvote_client.results import ROW_ARRAYS, Prediction
 from nearvote_client.rows import Rows, common_width, from_cells
 from nearvote_client.v1 import prediction_pb2 as pb
@@ -41,7 +41,7 @@ def _from_listed(listed: Any, names: tuple[str, ...]) -> Rows:
         values = row.values
         if row.cells:
             if values:
-                raise InvalidInputError(f"row {number}: set either values or cells, not both")
+                raise InvalidRowError(number, "", "set either values or cells, not both")
             values, plain = [_cell(cell, number) for cell in row.cells], False
         cells += values
         widths.append(len(values))
@@ -55,7 +55,7 @@ def _cell(cell: Any, row: int) -> Any:
         return _CELL_VALUES[kind](cell)
     if kind in (None, "null_value"):
         return None
-    raise InvalidInputError(f"row {row}: a cell must be a number, a string, a boolean or null")
+    raise InvalidRowError(row, "", "a cell must be a number, a string, a boolean or null")
 
 
 def _with_texts(values: Any, names: tuple[str, ...], packed: pb.PackedRows) -> Rows:

@@ -1,21 +1,22 @@
 """The Open Inference Protocol (KServe v2), as an adapter over the same path as our own service."""
 
 from collections.abc import Callable
-from functools import partial
-from importlib.metadata import version
+from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from nearvote.model.features.schema import quoted
-from nearvote.serving.dispatcher import Dispatcher, Job
+from nearvote import __version__
+from nearvote.serving.dispatcher import Dispatcher
+from nearvote.serving.exchange import Query
 from nearvote.serving.grpc import tensors
-from nearvote.serving.grpc.prediction_service import at_once
-from nearvote.serving.grpc.transport import Exchange, Method
+from nearvote.serving.grpc.handlers import AtOnce, request_of
+from nearvote.serving.grpc.transport import GrpcExchange, Method
 from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote.serving.telemetry.call_log import CallLog
-from nearvote_client.errors import InvalidInputError
+from nearvote_client.errors import InvalidInputError, quoted
+from nearvote_client.protocol import names_version
 from nearvote_client.results import Prediction
 
 INFERENCE = "inference.GRPCInferenceService"
@@ -34,72 +35,97 @@ def message_type(name: str) -> Any:
 _InferRequest, _InferResponse = message_type("ModelInferRequest"), message_type("ModelInferResponse")
 
 
-def _outputs(loaded: LoadedVersion) -> dict[str, tuple[str, list[int], str]]:
-    """Each output's datatype, its shape after the rows, and the field of a `Prediction` that it holds."""
-    shared: dict[str, Any] = {"novelty": ("FP64", [], "novelty"), "needs_review": ("BOOL", [], "needs_review")}
+class Output(NamedTuple):
+    datatype: str
+    shape: list[int]
+    """After the rows."""
+    field: str
+    """Of a `Prediction`."""
+
+
+def _outputs(loaded: LoadedVersion) -> dict[str, Output]:
+    shared = {"novelty": Output("FP64", [], "novelty"), "needs_review": Output("BOOL", [], "needs_review")}
     if classes := len(loaded.model.classes):
-        return {"prediction": ("BYTES", [], "labels"), "probabilities": ("FP64", [classes], "probabilities"), **shared}
-    return {"prediction": ("FP64", [], "values"), "spread": ("FP64", [], "spread"), **shared}
+        return {
+            "prediction": Output("BYTES", [], "labels"),
+            "probabilities": Output("FP64", [classes], "probabilities"),
+            **shared,
+        }
+    return {"prediction": Output("FP64", [], "values"), "spread": Output("FP64", [], "spread"), **shared}
 
 
-def _infer(registry: Registry, exchange: Exchange) -> Job:
-    request = _InferRequest.FromString(exchange.message)
-    loaded, request_id = registry.get(request.model_name), request.id
-    outputs = _outputs(loaded)
-    wanted = list(dict.fromkeys(output.name for output in request.outputs)) or [
-        n for n in _USUAL_OUTPUTS if n in outputs
-    ]
-    if unknown := [name for name in wanted if name not in outputs]:
-        raise InvalidInputError(f"there is no output {quoted(unknown[0])}; the model has {', '.join(outputs)}")
+@dataclass(slots=True, eq=False)
+class InferQuery(Query):
+    request_id: str
+    outputs: dict[str, Output]
 
-    def encode(prediction: Prediction) -> bytes:
-        response = _InferResponse(model_name=loaded.name, model_version=prediction.version, id=request_id)
-        for name in wanted:
-            datatype, shape, field = outputs[name]
+    def encode(self, prediction: Prediction) -> bytes:
+        response = _InferResponse(model_name=self.loaded.name, model_version=prediction.version, id=self.request_id)
+        for name, (datatype, shape, field) in self.outputs.items():
             data = getattr(prediction, field)
             response.outputs.add(name=name, datatype=datatype, shape=[len(prediction), *shape])
             response.raw_output_contents.append(tensors.pack_texts(data) if datatype == "BYTES" else data.tobytes())
         return response.SerializeToString()
 
-    return Job(loaded, tensors.rows_from(request, loaded), False, 0, encode)
 
+class InferenceService:
+    def __init__(
+        self, registry: Registry, dispatcher: Dispatcher, call_log: CallLog, is_ready: Callable[[], bool]
+    ) -> None:
+        self._registry, self._dispatcher, self._call_log, self._is_ready = registry, dispatcher, call_log, is_ready
 
-def _model_metadata(registry: Registry, request: Any) -> dict[str, Any]:
-    loaded = registry.get(request.name)
-    loaded.check(0, version=request.version, named=True)
-    features = loaded.manifest.features
-    if all(feature.kind == "number" for feature in features):
-        inputs = [{"name": "input", "datatype": "FP64", "shape": [-1, len(features)]}]
-    else:
-        inputs = [
-            {"name": f.name, "datatype": "FP64" if f.kind == "number" else "BYTES", "shape": [-1]} for f in features
+    def methods(self) -> dict[str, Method]:
+        methods = (
+            self._simple("ServerLive", lambda _: {"live": True}, is_health=True),
+            self._simple("ServerReady", lambda _: {"ready": self._is_ready()}, is_health=True),
+            self._simple("ServerMetadata", lambda _: {"name": "nearvote", "version": __version__}),
+            self._simple("ModelReady", self._model_ready),
+            self._simple("ModelMetadata", self._model_metadata),
+            Method("ModelInfer", self.infer),
+        )
+        return {f"/{INFERENCE}/{method.name}": method for method in methods}
+
+    def infer(self, exchange: GrpcExchange) -> None:
+        self._dispatcher.submit(exchange, self._decode)
+
+    def _decode(self, exchange: GrpcExchange) -> Query:
+        request = request_of(exchange, _InferRequest)
+        loaded = self._registry.get(request.model_name)
+        outputs = _outputs(loaded)
+        wanted = [output.name for output in request.outputs] or [name for name in _USUAL_OUTPUTS if name in outputs]
+        if unknown := [name for name in wanted if name not in outputs]:
+            raise InvalidInputError(f"there is no output {quoted(unknown[0])}; the model has {', '.join(outputs)}")
+        rows = tensors.rows_from(request, loaded)
+        return InferQuery(loaded, rows, False, 0, request.id, {name: outputs[name] for name in wanted})
+
+    def _model_ready(self, request: Any) -> dict[str, object]:
+        serving = self._registry.get(request.name).model.version
+        return {"ready": names_version(request.version or serving, serving)}
+
+    def _model_metadata(self, request: Any) -> dict[str, object]:
+        loaded = self._registry.get(request.name)
+        loaded.check(0, version=request.version, named=True)
+        features = loaded.manifest.features
+        if any(feature.is_sent_as_text for feature in features):
+            inputs = [
+                {"name": feature.name, "datatype": "BYTES" if feature.is_sent_as_text else "FP64", "shape": [-1]}
+                for feature in features
+            ]
+        else:
+            inputs = [{"name": "input", "datatype": "FP64", "shape": [-1, len(features)]}]
+        outputs = [
+            {"name": name, "datatype": output.datatype, "shape": [-1, *output.shape]}
+            for name, output in _outputs(loaded).items()
         ]
-    outputs = [
-        {"name": name, "datatype": kind, "shape": [-1, *shape]} for name, (kind, shape, _) in _outputs(loaded).items()
-    ]
-    return {
-        "name": loaded.name,
-        "versions": [loaded.model.version],
-        "platform": "nearvote",
-        "inputs": inputs,
-        "outputs": outputs,
-    }
+        return {
+            "name": loaded.name,
+            "versions": [loaded.model.version],
+            "platform": "nearvote",
+            "inputs": inputs,
+            "outputs": outputs,
+        }
 
-
-def inference_methods(
-    registry: Registry, dispatcher: Dispatcher, call_log: CallLog, is_ready: Callable[[], bool]
-) -> dict[str, Method]:
-    def simple(name: str, fields_for: Callable[[Any], dict[str, Any]], is_health: bool = False) -> Method:
-        response_type = message_type(f"{name}Response")
-        handle = at_once(call_log, message_type(f"{name}Request"), lambda request: response_type(**fields_for(request)))
+    def _simple(self, name: str, fields_for: Callable[[Any], dict[str, object]], is_health: bool = False) -> Method:
+        request_type, response_type = message_type(f"{name}Request"), message_type(f"{name}Response")
+        handle = AtOnce(self._call_log, request_type, lambda request: response_type(**fields_for(request)))
         return Method(name, handle, is_health=is_health)
-
-    methods = (
-        simple("ServerLive", lambda _: {"live": True}, is_health=True),
-        simple("ServerReady", lambda _: {"ready": is_ready()}, is_health=True),
-        simple("ModelReady", lambda asked: {"ready": asked.version in ("", registry.get(asked.name).model.version)}),
-        simple("ServerMetadata", lambda _: {"name": "nearvote", "version": version("nearvote")}),
-        simple("ModelMetadata", partial(_model_metadata, registry)),
-        Method("ModelInfer", partial(dispatcher.submit, partial(_infer, registry))),
-    )
-    return {f"/{INFERENCE}/{method.name}": method for method in methods}

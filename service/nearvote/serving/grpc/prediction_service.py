@@ -1,12 +1,12 @@
 """nearvote.v1.PredictionService: decode, hand over, encode."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
-from nearvote.serving.dispatcher import Dispatcher, Job
+from nearvote.serving.dispatcher import Dispatcher
+from nearvote.serving.exchange import Query
 from nearvote.serving.grpc import messages
-from nearvote.serving.grpc.transport import Exchange, Method
+from nearvote.serving.grpc.handlers import AtOnce, request_of
+from nearvote.serving.grpc.transport import GrpcExchange, Method
 from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote.serving.settings import ServeOptions
 from nearvote.serving.telemetry.call_log import CallLog
@@ -15,53 +15,64 @@ from nearvote_client.v1 import prediction_pb2 as pb
 from nearvote_client.wire import SERVICE
 
 
-def at_once(call_log: CallLog, request_type: Any, respond: Callable[[Any], Any]) -> Callable[[Exchange], None]:
-    """A handler for a method that needs no search."""
+@dataclass(slots=True, eq=False)
+class PredictQuery(Query):
+    is_listed: bool
+    """A response has the form of its request: a message for each row, or packed."""
+    is_streamed: bool
+    workers: int
 
-    def handle(exchange: Exchange) -> None:
-        try:
-            response = respond(request_type.FromString(exchange.message)).SerializeToString()
-        except Exception as error:
-            call_log.failed(exchange, error)
+    def encode(self, prediction: Prediction) -> bytes:
+        streamed = pb.PredictStreamResponse() if self.is_streamed else None
+        response = streamed.response if streamed else pb.PredictResponse()
+        response.version, response.workers, response.label_type = (
+            prediction.version,
+            self.workers,
+            prediction.label_type,
+        )
+        response.classes.extend(prediction.classes)
+        if self.is_listed:
+            messages.fill_listed(response, prediction)
         else:
-            call_log.succeeded(exchange, response)
+            messages.fill_packed(response, prediction)
+        return (streamed or response).SerializeToString()
 
-    return handle
 
+class PredictionService:
+    def __init__(self, registry: Registry, dispatcher: Dispatcher, call_log: CallLog, options: ServeOptions) -> None:
+        self._registry, self._dispatcher, self._call_log, self._options = registry, dispatcher, call_log, options
 
-def prediction_methods(
-    registry: Registry, dispatcher: Dispatcher, call_log: CallLog, options: ServeOptions
-) -> dict[str, Method]:
-    def job_for(request: pb.PredictRequest, loaded: LoadedVersion, first_row: int, streamed: bool) -> Job:
-        fill = messages.fill_listed if request.rows else messages.fill_packed
+    def methods(self) -> dict[str, Method]:
+        methods = (
+            Method("Predict", self.predict),
+            Method("PredictStream", self.predict_stream, streams=True),
+            Method("GetModel", AtOnce(self._call_log, pb.GetModelRequest, self.get_model)),
+        )
+        return {f"/{SERVICE}/{method.name}": method for method in methods}
 
-        def encode(prediction: Prediction) -> bytes:
-            message: Any = pb.PredictStreamResponse() if streamed else pb.PredictResponse()
-            response = message.response if streamed else message
-            response.version, response.workers = prediction.version, options.workers
-            response.classes.extend(prediction.classes)
-            fill(response, prediction)
-            return message.SerializeToString()
+    def predict(self, exchange: GrpcExchange) -> None:
+        self._dispatcher.submit(exchange, self._decode)
 
-        return Job(loaded, messages.rows_from(request, loaded), request.neighbors, first_row, encode)
+    def predict_stream(self, exchange: GrpcExchange) -> None:
+        self._dispatcher.submit(exchange, self._decode_streamed)
 
-    def predict(exchange: Exchange) -> Job:
-        request = pb.PredictRequest.FromString(exchange.message)
-        return job_for(request, registry.get(request.model), 0, streamed=False)
+    def get_model(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
+        return messages.describe(self._registry.get(request.model), self._options.max_request_bytes)
 
-    def predict_stream(exchange: Exchange) -> Job:
-        message, call = pb.PredictStreamRequest.FromString(exchange.message), exchange.call
+    def _decode(self, exchange: GrpcExchange) -> Query:
+        request = request_of(exchange, pb.PredictRequest)
+        return self._query(request, self._registry.get(request.model), 0, is_streamed=False)
+
+    def _decode_streamed(self, exchange: GrpcExchange) -> Query:
+        """The later parts of one table are answered by the version that answered its first."""
+        message, call = request_of(exchange, pb.PredictStreamRequest), exchange.call
         request, first_row = message.request, message.first_row
         if not (first_row and call.state and request.model in ("", call.state.name)):
-            call.state = registry.get(request.model)
-        return job_for(request, call.state, first_row, streamed=True)
+            call.state = self._registry.get(request.model)
+        return self._query(request, call.state, first_row, is_streamed=True)
 
-    def get_model(request: pb.GetModelRequest) -> pb.GetModelResponse:
-        return messages.describe(registry.get(request.model), options.max_request_bytes)
-
-    methods = (
-        Method("Predict", partial(dispatcher.submit, predict)),
-        Method("PredictStream", partial(dispatcher.submit, predict_stream), streams=True),
-        Method("GetModel", at_once(call_log, pb.GetModelRequest, get_model)),
-    )
-    return {f"/{SERVICE}/{method.name}": method for method in methods}
+    def _query(self, request: pb.PredictRequest, loaded: LoadedVersion, first_row: int, is_streamed: bool) -> Query:
+        rows = messages.rows_from(request, loaded)
+        return PredictQuery(
+            loaded, rows, request.neighbors, first_row, bool(request.rows), is_streamed, self._options.workers
+        )

@@ -6,12 +6,11 @@ from google.protobuf import struct_pb2
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from nearvote.model.features.schema import quoted
+from nearvote.serving.grpc.handlers import AtOnce
 from nearvote.serving.grpc.open_inference import INFERENCE, POOL
-from nearvote.serving.grpc.prediction_service import at_once
-from nearvote.serving.grpc.transport import Call, Exchange, Method
+from nearvote.serving.grpc.transport import GrpcCall, GrpcExchange, Method
 from nearvote.serving.telemetry.call_log import CallLog
-from nearvote_client.errors import NotFoundError
+from nearvote_client.errors import NotFoundError, quoted
 from nearvote_client.v1 import prediction_pb2
 from nearvote_client.wire import SERVICE
 
@@ -29,23 +28,22 @@ class Health:
         self._call_log = call_log
 
     def methods(self) -> dict[str, Method]:
-        check = at_once(self._call_log, health_pb2.HealthCheckRequest, self._check)
-        watch = at_once(self._call_log, health_pb2.HealthCheckRequest, self._status)
-
-        def hold_open(exchange: Exchange) -> None:
-            exchange.call.held, exchange.call.state = 1, self
-            watch(exchange)
-
+        check = AtOnce(self._call_log, health_pb2.HealthCheckRequest, self._check)
         return {
             f"/{HEALTH}/Check": Method("Check", check, is_health=True),
-            f"/{HEALTH}/Watch": Method("Watch", hold_open, streams=True, is_health=True),
+            f"/{HEALTH}/Watch": Method("Watch", self._watch, streams=True, is_health=True),
         }
 
-    def stop(self, calls: set[Call]) -> None:
+    def stop(self, calls: set[GrpcCall]) -> None:
         """Answer NOT_SERVING from now on, and tell those who watch."""
         self.serving = False
         for call in [call for call in calls if call.state is self]:
             call.push(_Response(status=_Response.NOT_SERVING).SerializeToString())
+
+    def _watch(self, exchange: GrpcExchange) -> None:
+        exchange.call.hold()
+        exchange.call.state = self
+        AtOnce(self._call_log, health_pb2.HealthCheckRequest, self._status)(exchange)
 
     def _status(self, request: Any) -> Any:
         if request.service not in ("", SERVICE, INFERENCE):
@@ -60,7 +58,7 @@ class Health:
 
 def reflection_methods(call_log: CallLog) -> dict[str, Method]:
     servicer = reflection.ReflectionServicer((SERVICE, INFERENCE, HEALTH, _REFLECTION), pool=POOL)
-    handle = at_once(
+    handle = AtOnce(
         call_log,
         reflection_pb2.ServerReflectionRequest,
         lambda request: next(servicer.ServerReflectionInfo([request], None)),

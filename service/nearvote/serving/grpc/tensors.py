@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.model.features.schema import quoted
 from nearvote.serving.registry import LoadedVersion
-from nearvote_client.errors import InvalidInputError
+from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.rows import Rows, from_cells, side_by_side
 
 _TYPES = {

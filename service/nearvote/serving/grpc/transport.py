@@ -4,7 +4,7 @@
 costs more than a prediction. Reading the queue here also shows which requests are already waiting, so that they
 can be merged without a timer. This is the only file that touches `grpc._cython`; pyproject.toml pins its version.
 
-Everything here belongs to the loop's thread, except `Call.on_loop` and reading `Call.is_wanted`.
+Everything here belongs to the loop's thread, except `GrpcCall.wake` and `GrpcCall.is_wanted`.
 """
 
 import threading
@@ -16,63 +16,70 @@ from typing import Any, NamedTuple
 import grpc
 from grpc._cython import cygrpc
 
+from nearvote.serving.exchange import Failure
+from nearvote_client.errors import InvalidRowError
+from nearvote_client.v1.prediction_pb2 import RowError
+from nearvote_client.wire import ROW_ERROR_TRAILER
+
 _ACCEPTS_AHEAD = 64
 _EVENTS_PER_TURN = 512
 _READ_AHEAD = 64
 _READ_AHEAD_BYTES = 2**20
-_MOST_DETAIL = 600
-"""Characters of an error. A longer one would overflow the client's metadata limit and lose its status."""
+_MOST_DETAIL_BYTES = 1200
+"""Of an error. A longer one would overflow the client's metadata limit and lose its status."""
 
 _STARTING = threading.Lock()
 
-Metadata = tuple[tuple[str, str], ...]
+Metadata = tuple[tuple[str, str | bytes], ...]
 
 
 class Method(NamedTuple):
     name: str
-    handle: Callable[["Exchange"], None]
+    handle: Callable[["GrpcExchange"], None]
     """Must see to it that the exchange gets one `reply` or `fail`, now or later."""
     streams: bool = False
     is_health: bool = False
 
 
-class Exchange:
-    """One request message and its reply. A stream's replies leave in the order of its requests."""
+class GrpcExchange:
+    """An `Exchange`. A stream's replies leave in the order of its requests."""
 
     __slots__ = ("call", "failure", "message", "response", "size", "started")
 
-    def __init__(self, call: "Call", message: bytes) -> None:
+    def __init__(self, call: "GrpcCall", message: bytes) -> None:
         self.call, self.message, self.size, self.started = call, message, len(message), time.perf_counter()
         self.response: bytes | None = None
-        self.failure: tuple[grpc.StatusCode, str] | None = None
+        self.failure: Failure | None = None
 
     def reply(self, response: bytes) -> None:
         self.response, self.message = response, b""
         self.call.buffered += len(response)
         self.call.advance()
 
-    def fail(self, code: grpc.StatusCode, detail: str) -> None:
+    def fail(self, failure: Failure) -> None:
         """End the call, once the replies before this one are sent."""
-        self.failure, self.message = (code, detail), b""
+        self.failure, self.message = failure, b""
         self.call.advance()
 
 
-class Call:
+class GrpcCall:
+    """A `Call`."""
+
     # Class-level defaults keep a unary call cheap to create.
     identity = ""
     request_id = ""
     state: Any = None
     """For the method's own use."""
-    trailers: Metadata = ()
     buffered = 0
-    held = 0
-    """While above 0, a stream is neither read from nor ended."""
     finished = False
+    _held = 0
+    """While above 0, a stream is neither read from nor ended."""
     _sending = _receiving = _headers_sent = _half_closed = _watched = False
 
     def __init__(self, transport: "Transport", event: Any, method: Method) -> None:
         self._transport, self._event, self._call, self.method = transport, event, event.call, method
-        self._exchanges: deque[Exchange] = deque()
+        self.method_name, self.is_health = method.name, method.is_health
+        self._exchanges: deque[GrpcExchange] = deque()
 
     def header(self, name: str) -> str:
         return next((value for key, value in self._event.invocation_metadata if key == name), "")
@@ -82,18 +89,26 @@ class Call:
         return self._call.peer().decode()
 
     @property
-    def certificate(self) -> dict[str, list[bytes]]:
-        """What the handshake established, such as `transport_security_type` and `x509_common_name`."""
-        return {key.decode(): values for key, values in cygrpc.auth_context(self._call).items()}
+    def certificate_name(self) -> str | None:
+        handshake = cygrpc.auth_context(self._call)
+        if handshake.get(b"transport_security_type") != [b"ssl"]:
+            return None
+        names = handshake.get(b"x509_common_name") or handshake.get(b"x509_subject_alternative_name") or [b""]
+        return names[0].decode(errors="replace")
 
     @property
     def is_wanted(self) -> bool:
-        """False once the deadline has passed, or the caller of a watched call has gone."""
         return not self.finished and time.time() < self._event.call_details.deadline
 
-    def on_loop(self, action: Callable[[], None]) -> None:
-        """From any thread, run `action` on the loop's. An empty batch completes at once, and so wakes it."""
-        self._start((), lambda _: action())
+    def hold(self) -> None:
+        self._held += 1
+        self.watch()
+
+    def release(self) -> None:
+        self._held -= 1
+
+    def wake(self) -> None:
+        self._start((), lambda _: None)  # An empty batch completes at once.
 
     def watch(self) -> None:
         """Notice if the caller goes away. That costs an event, so short calls do without."""
@@ -103,7 +118,7 @@ class Call:
 
     def push(self, response: bytes) -> None:
         """Send a message that answers no request."""
-        self._exchanges.append(exchange := Exchange(self, b""))
+        self._exchanges.append(exchange := GrpcExchange(self, b""))
         exchange.reply(response)
 
     def advance(self) -> None:
@@ -113,29 +128,36 @@ class Call:
         waiting = self._exchanges
         if waiting and not self._sending:
             if waiting[0].failure:
-                return self.finish(*waiting[0].failure)
+                return self.fail(waiting[0].failure)
             if (response := waiting[0].response) is not None:
                 if not self.method.streams:
-                    return self.finish(grpc.StatusCode.OK, "", response)
+                    return self._finish(grpc.StatusCode.OK, response=response)
                 self.buffered -= waiting.popleft().size + len(response)
                 self._send(response, more=bool(waiting) and waiting[0].response is not None)
-        if self.held or self._receiving:
+        if self._held or self._receiving:
             return
         if not self._half_closed and len(waiting) < _READ_AHEAD and self.buffered < _READ_AHEAD_BYTES:
             self._receiving = True
             self._start((cygrpc.ReceiveMessageOperation(0),), self._on_message)
         elif self._half_closed and not waiting and not self._sending:
             if self.method.streams:
-                self.finish(grpc.StatusCode.OK, "")
+                self._finish(grpc.StatusCode.OK)
             else:
-                self.finish(grpc.StatusCode.INVALID_ARGUMENT, "the call carried no request")
+                self.fail(Failure("INVALID_ARGUMENT", "the call carried no request"))
 
-    def finish(self, code: grpc.StatusCode, detail: str, response: bytes | None = None) -> None:
+    def fail(self, failure: Failure) -> None:
+        detail = failure.message.encode(errors="replace")[:_MOST_DETAIL_BYTES].decode(errors="ignore").encode()
+        self._finish(grpc.StatusCode[failure.status], detail, _row_trailer(failure.error))
+
+    def _finish(
+        self, code: grpc.StatusCode, detail: bytes = b"", trailers: Metadata = (), response: bytes | None = None
+    ) -> None:
+        if self.request_id:
+            trailers = (*trailers, ("x-request-id", self.request_id))
         operations = [] if self._headers_sent else [cygrpc.SendInitialMetadataOperation(None, 0)]
         if response is not None:
             operations.append(cygrpc.SendMessageOperation(response, 0))
-        text = detail[:_MOST_DETAIL].encode(errors="replace")
-        operations.append(cygrpc.SendStatusFromServerOperation(self.trailers, code.value[0], text, 0))
+        operations.append(cygrpc.SendStatusFromServerOperation(trailers, code.value[0], detail, 0))
         if not self._watched:
             operations.append(cygrpc.ReceiveCloseOnServerOperation(0))
         self.finished = True
@@ -143,7 +165,7 @@ class Call:
         self._start(operations, self._on_finished)
 
     def _start(self, operations: Sequence[Any], then: Callable[[Any], None]) -> None:
-        with _STARTING:  # gRPC requires that of threads which share a call, as they do in `on_loop`
+        with _STARTING:  # gRPC requires that of threads which share a call, as they do in `wake`
             self._call.start_server_batch(operations, then)
 
     def _send(self, response: bytes, more: bool) -> None:
@@ -160,7 +182,7 @@ class Call:
         message = event.batch_operations[0].message()
         self._receiving, self._half_closed = False, message is None or not self.method.streams
         if message is not None and not self.finished:
-            self._exchanges.append(exchange := Exchange(self, message))
+            self._exchanges.append(exchange := GrpcExchange(self, message))
             self.buffered += exchange.size
             self.method.handle(exchange)
         if message is None or self.method.streams:
@@ -178,12 +200,12 @@ class Call:
 
 class Transport:
     def __init__(
-        self, methods: dict[str, Method], admit: Callable[[Call], bool], options: Sequence[tuple[str, int]]
+        self, methods: dict[str, Method], admit: Callable[[GrpcCall], bool], options: Sequence[tuple[str, int]]
     ) -> None:
         """`admit` sees each call before its request is read, and either finishes it or returns True."""
-        self.calls: set[Call] = set()
+        self.calls: set[GrpcCall] = set()
         """Those admitted and not yet ended. Health calls are kept apart, so that neither kind crowds out the other."""
-        self.health_calls: set[Call] = set()
+        self.health_calls: set[GrpcCall] = set()
         self._methods, self._admit = {path.encode(): method for path, method in methods.items()}, admit
         self._queue = cygrpc.CompletionQueue()
         self._server = cygrpc.Server([(name.encode(), value) for name, value in options], False)
@@ -194,9 +216,9 @@ class Transport:
         """The port, or 0 on failure."""
         return self._server.add_http2_port(address.encode(), credentials and credentials._credentials)  # type: ignore[attr-defined]
 
-    def open_like(self, call: Call) -> set[Call]:
+    def open_like(self, call: GrpcCall) -> set[GrpcCall]:
         """The open calls of the same kind."""
-        return self.health_calls if call.method.is_health else self.calls
+        return self.health_calls if call.is_health else self.calls
 
     def start(self) -> None:
         self._server.start()
@@ -230,7 +252,7 @@ class Transport:
             return
         self._server.request_call(self._queue, self._queue, self._on_call)
         method = self._methods.get(event.call_details.method)
-        call = Call(self, event, method or _UNKNOWN)
+        call = GrpcCall(self, event, method or _UNKNOWN)
         if self._admit(call):
             self.open_like(call).add(call)
             if call.method.streams:
@@ -238,4 +260,12 @@ class Transport:
             call.advance()
 
 
-_UNKNOWN = Method("unknown", lambda exchange: exchange.fail(grpc.StatusCode.UNIMPLEMENTED, "no such method"))
+_UNKNOWN = Method("unknown", lambda exchange: exchange.fail(Failure("UNIMPLEMENTED", "no such method")))
+
+
+def _row_trailer(error: Exception | None) -> Metadata:
+    """Lets the client name a bad row in its own terms, such as a line of a file."""
+    if not isinstance(error, InvalidRowError):
+        return ()
+    details = RowError(row=error.row, feature=error.feature, problem=error.problem).SerializeToString()
+    return ((ROW_ERROR_TRAILER, details),) if len(details) <= _MOST_DETAIL_BYTES else ()

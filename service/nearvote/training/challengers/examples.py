@@ -11,9 +11,9 @@ from nearvote.model.arrays import Floats
 from nearvote.model.features.encoder import Encoder
 from nearvote.model.predictors.layers import DenseLayers
 from nearvote.model.threads import map_blocks
-from nearvote.options import TrainOptions
+from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
-from nearvote.training.fit.encoder import encode_all, row_weights
+from nearvote.training.fit.encoder import row_weights
 
 Layer = tuple[Floats, Floats]
 """Weights as inputs x outputs, and a bias."""
@@ -24,7 +24,7 @@ _NEVER = -1e30
 @dataclass(frozen=True, eq=False)
 class Examples:
     x: Any
-    """Sparse if any feature is a text."""
+    """It is a sparse matrix if any feature is sparse."""
     y: Any
     """Classes, or standardised values."""
     weights: Floats
@@ -33,12 +33,12 @@ class Examples:
     target_std: float
 
     @classmethod
-    def of(cls, encoder: Encoder, data: Dataset, options: TrainOptions) -> "Examples":
-        if any(feature.kind == "text" for feature in data.schema.features):
-            blocks = map_blocks(lambda rows: sparse.csr_matrix(encode_all(encoder, data.rows.take(rows))), len(data), 1)
+    def of(cls, encoder: Encoder, data: Dataset, options: FitOptions) -> "Examples":
+        if any(feature.is_sparse for feature in data.schema.features):
+            blocks = map_blocks(lambda rows: sparse.csr_matrix(encoder.points_of(data.rows.take(rows))), len(data), 1)
             x = sparse.vstack(blocks, format="csr", dtype=np.float64)
         else:
-            x = encode_all(encoder, data.rows).astype(np.float64)
+            x = encoder.points_of(data.rows).astype(np.float64)
         weights = row_weights(data, options)
         weights = weights / weights.mean() if len(weights) else np.ones(len(data))
         if data.classes:
@@ -46,12 +46,12 @@ class Examples:
         mean, std = float(data.targets.mean()), float(data.targets.std()) or 1.0
         return cls(x, (data.targets - mean) / std, weights, 0, mean, std)
 
-    def network(self, layers: Sequence[Layer], support: Any = None, **settings: Any) -> DenseLayers:
+    def layers(self, layers: Sequence[Layer], support: Any = None, **settings: Any) -> DenseLayers:
         """Make the last layer give a logit for every class, or a value in the target's own units."""
         weights, bias = layers[-1]
         if self.class_count:
             present = np.unique(self.y)
-            outputs = present[1:] if len(bias) < len(present) else present  # two classes come as one log-odds
+            outputs = present[1:] if len(bias) < len(present) else present  # Two classes come as one log-odds.
             all_weights, all_biases = np.zeros((len(weights), self.class_count)), np.full(self.class_count, _NEVER)
             all_biases[present] = 0
             all_weights[:, outputs], all_biases[outputs] = weights, bias

@@ -1,66 +1,62 @@
-"""Support vector machines. A logistic regression over held-out margins turns them into probabilities."""
+"""A support vector machine with a kernel. It is one layer over the kernel values, and a second that calibrates it."""
 
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
+from sklearn.svm import SVC, SVR
 
 from nearvote.model.arrays import Floats
-from nearvote.model.predictors.layers import DenseLayers
-from nearvote.training.challengers.examples import Examples, Layer, dense
+from nearvote.options import FitOptions
+from nearvote.results import Settings
+from nearvote.training.challengers import FittedChallenger
+from nearvote.training.challengers.examples import Examples, dense
+from nearvote.training.challengers.margins import fit_calibrator
+from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter
+from nearvote.training.fit.encoder import fit_encoder
 
-_CALIBRATION_FOLDS = 3
+MOST_ROWS = 20_000
+MOST_CLASSES = 50
+
+GRID: list[Settings] = [
+    *({"kernel": "rbf", "C": c, "gamma": gamma} for c in (1, 10, 100) for gamma in (0.25, 1, 4)),
+    *({"kernel": "poly", "C": c, "gamma": gamma} for c in (0.3, 3) for gamma in (0.25, 1)),
+]
+"""`gamma` is relative: 1 is the inverse of the points' total variance."""
 
 
-def machine_for(examples: Examples, settings: dict[str, Any], seed: int) -> Any:
-    """`gamma` in the settings is relative: 1 is the inverse of the points' total variance."""
-    if "kernel" not in settings:
-        if examples.class_count:
-            return LinearSVC(C=settings["C"], random_state=seed)
-        return LinearSVR(C=settings["C"], loss="squared_epsilon_insensitive", random_state=seed)
+def obstacle(data: Dataset) -> str | None:
+    if len(data) > MOST_ROWS:
+        return f"the table is too large for it: {len(data):,} training rows, and the limit is {MOST_ROWS:,}"
+    if len(data.classes) > MOST_CLASSES:
+        return f"the table is too large for it: {len(data.classes):,} classes, and the limit is {MOST_CLASSES}"
+    return None
+
+
+def fit(settings: Settings, data: Dataset, splitter: Splitter | None, options: FitOptions) -> FittedChallenger:
+    encoder = fit_encoder(data, options, "euclidean")
+    examples = Examples.of(encoder, data, options)
+    machine = _machine(examples, settings).fit(examples.x, examples.y, examples.weights)
+    bias = np.atleast_1d(machine.intercept_).astype(np.float64)
+    calibrator = fit_calibrator(examples, machine, splitter) if data.classes else None
+    if calibrator:
+        layers = [(_pair_weights(machine), bias), (calibrator.coef_.T, calibrator.intercept_)]
+    else:
+        layers = [(dense(machine.dual_coef_).T, bias)]
+    predictor = examples.layers(layers, machine.support_vectors_, expansion=machine.kernel, gamma=machine.gamma)
+    return FittedChallenger(encoder, predictor, [machine, calibrator])
+
+
+def _machine(examples: Examples, settings: Settings) -> Any:
     variance = float(dense(examples.x[:: -(-len(examples.y) // 2000)]).var(axis=0).sum()) or 1.0
     shared = settings | {
-        "gamma": settings["gamma"] / variance,
+        "gamma": float(settings["gamma"]) / variance,
         "degree": 3,
         "coef0": 1,
         "max_iter": max(50_000, 20 * len(examples.y)),
     }
     return SVC(decision_function_shape="ovo", **shared) if examples.class_count else SVR(**shared)
-
-
-def fit_calibrator(examples: Examples, machine: Any, splitter: Splitter | None) -> Any:
-    """Without a splitter it is fitted to the training margins: overconfident, but enough to rank settings."""
-    margins, rows = [], []
-    for train, test in splitter.folds(_CALIBRATION_FOLDS) if splitter else []:
-        # Margins are per class or per pair, so a class too rare to be in this training part is lent to it.
-        train = np.union1d(train, np.flatnonzero(~np.isin(examples.y, examples.y[train])))
-        fitted = clone(machine).fit(examples.x[train], examples.y[train], sample_weight=examples.weights[train])
-        margins.append(margins_of(fitted, examples.x[test]))
-        rows.append(test)
-    lent = np.flatnonzero(~np.isin(examples.y, examples.y[np.concatenate(rows)] if rows else []))
-    if len(lent):
-        margins.append(margins_of(machine, examples.x[lent]))
-    held = np.concatenate([*rows, lent])
-    return LogisticRegression(max_iter=200).fit(np.concatenate(margins), examples.y[held], examples.weights[held])
-
-
-def margins_of(machine: Any, x: Any) -> Floats:
-    return machine.decision_function(x).reshape(x.shape[0], -1)
-
-
-def export_svm(examples: Examples, machine: Any, calibrator: Any) -> DenseLayers:
-    bias = np.atleast_1d(machine.intercept_).astype(np.float64)
-    layers: list[Layer] = [(calibrator.coef_.T, calibrator.intercept_)] if calibrator else []
-    if isinstance(machine, LinearSVC | LinearSVR):
-        return examples.network([(np.atleast_2d(machine.coef_).T, bias), *layers])
-    weights = _pair_weights(machine) if calibrator else dense(machine.dual_coef_).T
-    return examples.network(
-        [(weights, bias), *layers], machine.support_vectors_, expansion=machine.kernel, gamma=machine.gamma
-    )
 
 
 def _pair_weights(machine: Any) -> Floats:

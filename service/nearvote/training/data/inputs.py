@@ -4,23 +4,16 @@ from dataclasses import dataclass, replace
 
 from nearvote.model.arrays import Ints
 from nearvote.model.features.encoder import LARGEST
-from nearvote.model.features.schema import quoted
-from nearvote.options import TrainOptions
+from nearvote.options import FitOptions
 from nearvote.tables import Source, Table, read_table
-from nearvote.training.data.dataset import (
-    LARGEST_VALUE,
-    Dataset,
-    check_values,
-    dataset_from,
-    ids_of,
-    infer_task,
-    schema_from,
-)
-from nearvote.training.data.roles import Role, assign_roles, named_columns
+from nearvote.training.data.columns import ids_of
+from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.roles import Role, assign_roles, named_columns, schema_from
 from nearvote.training.data.splits import Splitter, splitter_for
+from nearvote.training.data.targets import LARGEST_VALUE, check_values, dataset_from, infer_task
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.decision import parse_costs
-from nearvote_client.errors import InvalidInputError
+from nearvote_client.errors import InvalidInputError, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +27,7 @@ class Inputs:
     test_table: Table
     """The training table again, unless --test names another."""
     test: Dataset
+    notes: list[str]
 
     def with_test_rows(self) -> tuple[Dataset, Splitter]:
         """For --refit. Rows of a separate test table are numbered on from the training table's."""
@@ -41,7 +35,7 @@ class Inputs:
             return self.data.with_classes(self.training.data.classes), self.splitter
         data = self.training.data.joined(replace(self.test, numbers=self.test.numbers + len(self.table)))
         plainly = self.training.options.model_copy(update={"time": None, "group": None})
-        return data, splitter_for(self.table, data, plainly, [])
+        return data, splitter_for(self.table, data, plainly)[0]
 
     def ids(self, column: str, rows: Ints) -> list[str]:
         ids = ids_of(self.table, self.data.schema, column)
@@ -50,7 +44,8 @@ class Inputs:
         return [ids[row] for row in rows.tolist()]
 
 
-def prepare(source: Source, options: TrainOptions, notes: list[str]) -> Inputs:
+def prepare(source: Source, options: FitOptions) -> Inputs:
+    notes = []
     table = read_table(source, options, expect=named_columns(options))
     roles, target = assign_roles(table, options), table.require(options.target)
     task, schema = options.task or infer_task(table, target), schema_from(table, roles, options)
@@ -67,10 +62,11 @@ def prepare(source: Source, options: TrainOptions, notes: list[str]) -> Inputs:
         return data
 
     data = labelled(table, options.sample_weight)
-    splitter = splitter_for(table, data, options, notes)
+    splitter, split_notes = splitter_for(table, data, options)
     kept, held = splitter.hold_out(options.test_fraction if options.test is None else 0)
     kept_rows = (data.take(kept) if len(held) else data).with_classes()
-    training = TrainingSet.of(kept_rows, splitter.take(kept), options, notes)
+    training = TrainingSet.of(kept_rows, splitter.take(kept), options)
+    notes += [*split_notes, *training.notes]
     if options.test is None:
         test_table, test = table, data.take(held)
     else:
@@ -83,4 +79,4 @@ def prepare(source: Source, options: TrainOptions, notes: list[str]) -> Inputs:
         raise InvalidInputError("--subgroup scores the test rows, and there are none")
     for name in options.subgroup:
         test_table.require(name)
-    return Inputs(table, roles, data, splitter, training, test_table, test)
+    return Inputs(table, roles, data, splitter, training, test_table, test, notes)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearvote.model.features.schema import quoted
-from nearvote.options import TrainOptions
+from nearvote.model.features.kinds import FEATURE_KINDS
+from nearvote.model.features.schema import Schema
+from nearvote.options import FitOptions
 from nearvote.tables import Table
-from nearvote_client.errors import InvalidInputError
-
-FEATURE_KINDS = ("number", "date", "category", "text")
+from nearvote_client.errors import InvalidInputError, quoted
 
 _NAMED_ID = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
 _NAMED_LIKE_ID = re.compile(r"(?i)(?:id|index|row|key|code|no|nr|number|account|phone)\W*$")
@@ -27,11 +26,11 @@ class Role:
     """What would change the role."""
 
 
-def named_columns(options: TrainOptions) -> list[str]:
+def named_columns(options: FitOptions) -> list[str]:
     return [name for name, _ in _claims(options)]
 
 
-def assign_roles(table: Table, options: TrainOptions) -> list[Role]:
+def assign_roles(table: Table, options: FitOptions) -> list[Role]:
     """One role per column, in the table's order."""
     claimed: dict[str, str] = {}
     for name, role in _claims(options):
@@ -49,7 +48,19 @@ def assign_roles(table: Table, options: TrainOptions) -> list[Role]:
     return roles
 
 
-def _claims(options: TrainOptions) -> list[tuple[str, str]]:
+def schema_from(table: Table, roles: list[Role], options: FitOptions) -> Schema:
+    """A feature for each column whose role is a kind of feature."""
+    optional = {table.require(name) for name in options.optional}
+    features = (
+        FEATURE_KINDS[role.role](kind=role.role, name=role.column, optional=role.column in optional)
+        for role in roles
+        if role.role in FEATURE_KINDS
+    )
+    found = tuple(feature.as_found_in(table.column(feature.name)) for feature in features)
+    return Schema(found, tuple(table.columns), table.decimal)
+
+
+def _claims(options: FitOptions) -> list[tuple[str, str]]:
     single = {"target": options.target, "id": options.id, "time": options.time, "group": options.group}
     many = {"category": options.categorical, "number": options.numeric, "text": options.text, "ignored": options.ignore}
     claims = [(name, role) for role, name in (single | {"weight": options.sample_weight}).items() if name is not None]

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote.model.arrays import Floats, Ints
-from nearvote.model.search.distance import equal_rows
-from nearvote.options import TrainOptions
+from nearvote.model.search.copies import equal_rows
+from nearvote.options import FitOptions
 from nearvote.tables import Table
-from nearvote.training.data.dataset import Dataset, bad_cell, coded
+from nearvote.training.data.columns import bad_cell
+from nearvote.training.data.dataset import Dataset
 
 
 class Split(NamedTuple):
@@ -63,12 +64,12 @@ class Splitter:
         return [split for split in splits if len(split.train) and len(split.test)]
 
     def _deal(self, stream: int) -> tuple[Ints, Ints, NDArray[Any]]:
-        """Each row's unit; the units by class, then by size, then at random; and each unit's class."""
+        """Each row's unit; the units by class, then by size in powers of two, then at random; and each unit's class."""
         _, first, unit_of, sizes = np.unique(self.units, return_index=True, return_inverse=True, return_counts=True)
         # Drawn per row, so that the split depends on which rows go together and not on how units are numbered.
         chance = np.random.default_rng([stream, self.seed]).permutation(len(self.units))[first]
-        strata = self.strata[first].astype(np.int64)
-        return unit_of, np.argsort((strata * 64 + np.frexp(sizes)[1]) * len(self.units) + chance), strata
+        strata, size_class = self.strata[first].astype(np.int64), np.frexp(sizes)[1]
+        return unit_of, np.lexsort((chance, size_class, strata)), strata
 
     def _forward(self, start: float, stop: float) -> Split:
         """Test on a span of time and train on what came before, without units that are tested."""
@@ -85,20 +86,24 @@ def sample_of(rows: Ints, most: int) -> Ints:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def splitter_for(table: Table, data: Dataset, options: TrainOptions, notes: list[str]) -> Splitter:
+def splitter_for(table: Table, data: Dataset, options: FitOptions) -> tuple[Splitter, list[str]]:
+    """The splitter, and notes on which rows it keeps together."""
     times = None
     if options.time:
         column = table.require(options.time)
         moments = table.numbers(column) if table.kind(column) == "number" else table.dates(column)[0]
         times = _complete(table, data, column, moments)
     # Forward in time, a row that recurs later is what the model will really meet.
-    units = np.arange(len(data)) if options.time else _copies(data, notes)
+    units, notes = (np.arange(len(data)), list[str]()) if options.time else _copies(data)
     if options.group:
         column = table.require(options.group)
-        groups = _complete(table, data, column, coded(table.texts(column))[0]).astype(np.int64)
-        units = _merged(groups, units, notes)
+        groups = _complete(table, data, column, table.column(column).texts().values).astype(np.int64)
+        units = _merged(groups, units)
+        if np.bincount(units).max() > max(np.bincount(groups).max(), len(groups) / 5):
+            units = groups
+            notes.append("Repeated rows link most groups together, so only --group decides the splits.")
     strata = data.targets if data.classes else np.zeros(len(data), np.int32)
-    return Splitter(units, strata, times, options.seed)
+    return Splitter(units, strata, times, options.seed), notes
 
 
 def _complete(table: Table, data: Dataset, column: str, values: Floats) -> Floats:
@@ -107,36 +112,31 @@ def _complete(table: Table, data: Dataset, column: str, values: Floats) -> Float
     return values[data.numbers]
 
 
-def _copies(data: Dataset, notes: list[str]) -> Ints:
-    """A copy on the other side of a split would be found at distance 0, and flatter every score."""
-    values = np.nan_to_num(data.rows.values, nan=np.inf) + 0.0  # one spelling of NaN and of zero
+def _copies(data: Dataset) -> tuple[Ints, list[str]]:
+    """Each row's unit, and a note if there are copies.
+
+    A copy on the other side of a split would be found at distance 0, and flatter every score.
+    """
+    values = np.nan_to_num(data.rows.values, nan=np.inf) + 0.0  # This leaves one spelling of NaN and of zero.
     units = equal_rows(values)
     distinct = int(units.max()) + 1
     if distinct == len(data):
-        return units
+        return units, []
     if distinct < len(data) / 2:
         levels = [len(np.unique(column)) for column in values.T]
         discrete = np.median(levels) <= max(20, distinct / 2)
         if distinct < 10 or (discrete and (math.prod(levels) <= len(data) or distinct <= len(data) / 20)):
-            notes.append(
-                f"Only {distinct:,} combinations of features occur, so repeated rows are split like any other."
-            )
-            return np.arange(len(data))
-    notes.append(
-        f"{len(data) - distinct:,} rows repeat an earlier row's features; copies stay on one side of every split."
-    )
-    return units
+            note = f"Only {distinct:,} combinations of features occur, so repeated rows are split like any other."
+            return np.arange(len(data)), [note]
+    note = f"{len(data) - distinct:,} rows repeat an earlier row's features; copies stay on one side of every split."
+    return units, [note]
 
 
-def _merged(groups: Ints, copies: Ints, notes: list[str]) -> Ints:
+def _merged(groups: Ints, copies: Ints) -> Ints:
     """Groups, joined wherever they share a feature row."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     size = 2 * len(groups) + int(groups.max()) + 1
     links = coo_array((np.ones(len(groups), np.bool_), (len(groups) + groups, copies)), shape=(size, size))
-    merged = connected_components(links, directed=False)[1][copies].astype(np.int64)
-    if np.bincount(merged).max() > max(np.bincount(groups).max(), len(groups) / 5):
-        notes.append("Repeated rows link most groups together, so only --group decides the splits.")
-        return groups
-    return merged
+    return connected_components(links, directed=False)[1][copies].astype(np.int64)

@@ -9,10 +9,9 @@ import numpy as np
 
 from nearvote.model.arrays import Floats
 from nearvote.model.decision import Decision
-from nearvote.model.features.schema import quoted
-from nearvote.model.predictors.vote import Estimate
+from nearvote.model.estimate import Estimate
 from nearvote.training.data.training_set import TrainingSet
-from nearvote_client.errors import InvalidInputError
+from nearvote_client.errors import InvalidInputError, quoted
 
 _QUANTILES = 1000
 _KNOTS = 201

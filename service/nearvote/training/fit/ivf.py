@@ -3,16 +3,19 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from nearvote.model.arrays import Float32s
+from nearvote.model.predictors import Outcomes
 from nearvote.model.predictors.vote import Vote
+from nearvote.model.search import Search
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.distance import Points, Search, SearchResult
+from nearvote.model.search.distance import Points, SearchResult
 from nearvote.model.search.flat import FlatSearch
 from nearvote.model.search.ivf import ROWS_PER_LIST, IvfSearch, list_count
+from nearvote.results import IvfPoint, IvfTradeOff
 from nearvote.training.data.splits import Splitter
 
 _FEWEST_LISTS = 16
@@ -20,27 +23,32 @@ _PROBE_ROWS = 2000
 _TIMED_ROWS = 256
 
 
-def approximate(
-    points: Points, vote: Vote, splitter: Splitter, recall: float, notes: list[str]
-) -> tuple[Search | None, dict[str, Any] | None]:
-    """The tuned index and its trade-off, or nothing for a table too small to gain from one."""
-    count = len(points.leaders())
+class Approximation(NamedTuple):
+    search: Search
+    trade_off: IvfTradeOff | None
+    notes: list[str]
+
+
+def approximate(original: Search, vote: Vote, splitter: Splitter, recall: float) -> Approximation:
+    """An index over the same points that reaches that recall. A table too small to gain keeps its exact search."""
+    points = original.points
     held_in, held_out = replace(splitter, times=None).hold_out(min(0.1, _PROBE_ROWS / len(points.vectors)))
-    if list_count(count) < _FEWEST_LISTS or len(held_in) < vote.k or not len(held_out):
-        notes.append(
-            f"The index stays flat and exact: IVF needs {_FEWEST_LISTS * ROWS_PER_LIST} distinct rows, and more than k."
-        )
-        return None, None
+    if list_count(len(points.leaders())) < _FEWEST_LISTS or len(held_in) < vote.k or not len(held_out):
+        needed = _FEWEST_LISTS * ROWS_PER_LIST
+        note = f"The index stays flat and exact: IVF needs {needed} distinct rows, and more than k."
+        return Approximation(original, None, [note])
 
     # A row in the index would always find itself, so recall is measured with the probing rows taken out.
     search = IvfSearch.build(points, splitter.seed)
     queries, rest = points.vectors[held_out[:_PROBE_ROWS]], Points.of(points.vectors[held_in], points.metric)
     trial, exact = search.over(rest), exact_search(rest, "auto", vote.k)
-    weights = vote.row_weights
-    vote = replace(vote, targets=vote.targets[held_in], row_weights=weights[held_in] if len(weights) else weights)
+    targets, weights, class_count = vote.outcomes
+    vote = replace(
+        vote, outcomes=Outcomes(targets[held_in], weights[held_in] if len(weights) else weights, class_count)
+    )
     truth = exact.nearest(queries, vote.k)
     flat_seconds, exact_seconds = (_seconds(each, queries, vote.k) for each in (FlatSearch(rest), exact))
-    measured: dict[int, dict[str, float]] = {}
+    measured: dict[int, IvfPoint] = {}
 
     def reaches(nprobe: int) -> bool:
         trial.index.nprobe = nprobe
@@ -56,12 +64,14 @@ def approximate(
 
     search.index.nprobe = _smallest(reaches, search.index.nlist)
     chosen = measured[search.index.nprobe]
+    curve, notes = [measured[nprobe] for nprobe in sorted(measured)], []
     if chosen["speedup_over_exact"] < 1:
         notes.append(f"The exact {exact.name} search is faster than IVF on this table; consider dropping --index ivf.")
-    return search, {"nlist": search.index.nlist, **chosen, "curve": [measured[nprobe] for nprobe in sorted(measured)]}
+    return Approximation(search, {"nlist": search.index.nlist, **chosen, "curve": curve}, notes)
 
 
 def _smallest(reaches: Callable[[int], bool], most: int) -> int:
+    """The least number that `reaches`, found by doubling and then halving, or else `most`."""
     low, high = 0, 1
     while not reaches(high) and high < most:
         low, high = high, min(2 * high, most)

@@ -1,28 +1,23 @@
-"""Fits one k-NN, and cross-validates every k of it with one neighbour search per fold."""
+"""Cross-validates every k of a k-NN with one neighbour search per fold."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearvote.evaluation.scores import Score, count_each
+from nearvote.evaluation.confusion import confusion_of, shown_classes
+from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Float32s, Floats, Ints
-from nearvote.model.features.encoder import Encoder
-from nearvote.model.predictors.vote import Estimate, Vote
-from nearvote.model.search.choice import SMALL_TABLE, exact_search
-from nearvote.model.search.distance import Metric, Points, Search, SearchResult
-from nearvote.model.search.pruned import PrunedSearch
+from nearvote.model.estimate import Estimate
+from nearvote.model.predictors.vote import Vote, Weighting
+from nearvote.model.search import Search
+from nearvote.model.search.distance import SearchResult
 from nearvote.model.threads import map_blocks
-from nearvote.options import TrainOptions
-from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.training_set import TrainingSet
-from nearvote.training.fit.encoder import encode_all, fit_encoder
+from nearvote.training.fit.knn import Space, fit_neighborhood, vote_of
 from nearvote.training.runner import Progress, Runner
-
-SHOWN_CLASSES = 30
-"""A confusion matrix shows this many; past it, the rarest share the last row and column."""
 
 _TASK_ROWS = 16_384
 _BLOCK_ROWS = 512
@@ -30,37 +25,12 @@ _SMALL_FOLD = 1000
 """A fold is searched in bulk, where pruning pays on smaller tables than it does for single rows."""
 
 
-class Space(NamedTuple):
-    """How distances are measured."""
-
-    metric: Metric
-    power: float = 0.0
-    """Features are weighted by their importance to this power, so 0 leaves them alike."""
-
-
-class Knn(NamedTuple):
-    encoder: Encoder
-    search: Search
-    vote: Vote
-
-
-class FoldCounts(NamedTuple):
-    """What some held-out rows showed. The first two add up over blocks, and begin with vote weightings x ks."""
-
-    counts: Any
-    confusion: Ints
-    nearest: list[Floats]
-
-    def plus(self, other: "FoldCounts") -> "FoldCounts":
-        return FoldCounts(self.counts + other.counts, self.confusion + other.confusion, self.nearest + other.nearest)
-
-
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """One space and one vote weighting, over a range of k."""
+    """The scores of one space and one vote weighting, over a range of k."""
 
     space: Space
-    by_distance: bool
+    weighting: Weighting
     ks: range
     scores: Floats
     """Folds x ks."""
@@ -71,22 +41,24 @@ class Curve:
 
 
 class _Fold(NamedTuple):
-    knn: Knn
+    search: Search
+    votes: list[Vote]
+    """One for each weighting, at the largest k."""
     queries: Float32s
     targets: Any
     order: Ints
     """The order in which the queries are quickest to search."""
 
 
-def fit_knn(
-    data: Dataset, options: TrainOptions, space: Space, importances: Floats | None, k: int, small: int = SMALL_TABLE
-) -> Knn:
-    encoder = fit_encoder(data, options, space.metric)
-    if space.power and importances is not None:
-        encoder = replace(encoder, weight=encoder.weight * importances**space.power)
-    points = Points.of(encode_all(encoder, data.rows), space.metric)
-    vote = Vote(k, False, len(data.classes), data.targets, data.weights, bool(options.class_weight))
-    return Knn(encoder, exact_search(points, "auto", k, small), vote)
+class _Counts(NamedTuple):
+    """What some held-out rows showed. The two arrays add up over blocks, and begin with vote weightings x ks."""
+
+    for_score: Any
+    confusion: Ints
+    nearest: list[Floats]
+
+    def plus(self, other: "_Counts") -> "_Counts":
+        return _Counts(self.for_score + other.for_score, self.confusion + other.confusion, self.nearest + other.nearest)
 
 
 def search_all(search: Search, queries: Float32s, k: int, threads: int | None = None) -> SearchResult:
@@ -94,115 +66,112 @@ def search_all(search: Search, queries: Float32s, k: int, threads: int | None = 
     return SearchResult(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def shown_classes(counts: Ints) -> Ints:
-    """Each class's row in a confusion matrix."""
-    if len(counts) <= SHOWN_CLASSES:
-        return np.arange(len(counts))
-    rows = np.full(len(counts), SHOWN_CLASSES - 1)
-    rows[np.sort(np.argsort(-counts, kind="stable")[: SHOWN_CLASSES - 1])] = np.arange(SHOWN_CLASSES - 1)
-    return rows
-
-
-def confusion_of(targets: Any, winners: Any, shown: Ints) -> Ints:
-    """Candidates x actual x predicted."""
-    size = int(shown.max()) + 1
-    return count_each(shown[targets] * size + shown[winners], size * size).reshape(-1, size, size)
-
-
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
     training: TrainingSet
     runner: Runner
     shared: Any
-    """The runner's handle to the training."""
+    """The runner's handle to the training set."""
     progress: Progress
 
     def curves(
-        self, spaces: Sequence[Space], importances: Sequence[Any], weightings: tuple[bool, ...], ks: range
+        self, spaces: Sequence[Space], importances: Sequence[Any], weightings: Sequence[Weighting], ks: range
     ) -> list[Curve]:
         """One per space and weighting. `importances` holds a handle per fold."""
-        training, whole = self.training, self.training.score.of_probabilities
-        parts = [1 if whole else -(-len(fold.test) // _TASK_ROWS) for fold in training.folds]
+        training, score = self.training, self.training.score
+        # A score of probabilities needs a whole fold at once. The others add up over its parts.
+        parts = [1 if score.of_probabilities else -(-len(fold.test) // _TASK_ROWS) for fold in training.folds]
         shown = shown_classes(training.data.class_counts()) if training.data.classes else None
-        plan = _Plan(training.score, training.positive, shown, weightings, ks, self.runner.threads)
+        counter = _Counter(score, training.positive, shown, ks, self.runner.threads)
 
         def tasks() -> Iterator[Any]:
             for space in spaces:
                 for number, count in enumerate(parts):
-                    fold = self.runner.submit(_prepare, self.shared, number, *space, importances[number], ks[-1])
-                    yield from (self.runner.submit(plan.tally, fold, part, count) for part in range(count))
+                    fold = self._submit_fold(number, space, importances[number], ks[-1], weightings)
+                    yield from (self.runner.submit(counter.count, fold, part, count) for part in range(count))
 
-        tallies, curves, done = self.runner.collect(tasks()), [], 0
+        counted, curves, done = self.runner.collect(tasks()), [], 0
         for space in spaces:
             folds = []
             for count in parts:
                 self.progress("Cross-validating", done, len(spaces) * sum(parts))
-                folds.append(reduce(FoldCounts.plus, (next(tallies) for _ in range(count))))
+                folds.append(reduce(_Counts.plus, (next(counted) for _ in range(count))))
                 done += count
             nearest = np.concatenate([block for fold in folds for block in fold.nearest])
-            for place, by_distance in enumerate(weightings):
-                scores = np.array([training.score.finish(fold.counts[place]) for fold in folds])
+            for place, weighting in enumerate(weightings):
+                scores = np.array([score.finish(fold.for_score[place]) for fold in folds])
                 confusion = np.sum([fold.confusion[place] for fold in folds], axis=0)
-                curves.append(Curve(space, by_distance, ks, scores, confusion, nearest))
+                curves.append(Curve(space, weighting, ks, scores, confusion, nearest))
         return curves
 
     def estimates(self, curve: Curve, importances: Sequence[Any], k: int) -> list[Estimate]:
         """Each fold's answers for its held-out rows."""
-        runner = self.runner
-        folds = (runner.submit(_prepare, self.shared, n, *curve.space, each, k) for n, each in enumerate(importances))
-        return list(runner.collect(runner.submit(_estimate, fold, curve.by_distance, runner.threads) for fold in folds))
+        folds = (
+            self._submit_fold(number, curve.space, each, k, [curve.weighting])
+            for number, each in enumerate(importances)
+        )
+        return list(self.runner.collect(self.runner.submit(_estimate, fold, self.runner.threads) for fold in folds))
 
-
-def _prepare(
-    training: TrainingSet, number: int, metric: Metric, power: float, importances: Floats | None, k: int
-) -> _Fold:
-    train, test = training.folds[number]
-    knn = fit_knn(training.data.take(train), training.options, Space(metric, power), importances, k, _SMALL_FOLD)
-    queries = encode_all(knn.encoder, training.data.rows.take(test))
-    order = knn.search.visiting_order(queries) if isinstance(knn.search, PrunedSearch) else np.arange(len(test))
-    return _Fold(knn, queries, training.data.targets[test], order)
-
-
-def _estimate(fold: _Fold, by_distance: bool, threads: int | None) -> Estimate:
-    vote = replace(fold.knn.vote, by_distance=by_distance)
-    blocks = map_blocks(
-        lambda rows: vote.estimate(fold.knn.search.nearest(fold.queries[rows], vote.k)), len(fold.queries), threads
-    )
-    return Estimate.joined(blocks)
+    def _submit_fold(self, number: int, space: Space, importances: Any, k: int, weightings: Sequence[Weighting]) -> Any:
+        return self.runner.submit(_FoldFitter(number, space, k, weightings).fit, self.shared, importances)
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _FoldFitter:
+    number: int
+    space: Space
+    k: int
+    weightings: Sequence[Weighting]
+
+    def fit(self, training: TrainingSet, importances: Floats | None) -> _Fold:
+        train, test = training.folds[self.number]
+        data, options = training.data.take(train), training.options
+        encoder, search = fit_neighborhood(data, options, self.space, importances, self.k, _SMALL_FOLD)
+        votes = [vote_of(data, options, self.k, weighting) for weighting in self.weightings]
+        queries = encoder.points_of(training.data.rows.take(test))
+        return _Fold(search, votes, queries, training.data.targets[test], search.visiting_order(queries))
+
+
+def _estimate(fold: _Fold, threads: int | None) -> Estimate:
+    [vote] = fold.votes
+
+    def estimate_block(block: slice) -> Estimate:
+        return vote.tally(fold.search.nearest(fold.queries[block], vote.k), vote.k)
+
+    return Estimate.joined(map_blocks(estimate_block, len(fold.queries), threads))
+
+
+@dataclass(frozen=True, eq=False)
+class _Counter:
     score: Score
     positive: int
     shown: Ints | None
-    weightings: tuple[bool, ...]
     ks: range
     threads: int | None
 
-    def tally(self, fold: _Fold, part: int, parts: int) -> FoldCounts:
+    def count(self, fold: _Fold, part: int, parts: int) -> _Counts:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
         rows = np.array_split(fold.order, parts)[part]
-        queries, targets, search = fold.queries[rows], fold.targets[rows], fold.knn.search
+        queries, targets, k = fold.queries[rows], fold.targets[rows], self.ks[-1]
         if self.score.of_probabilities:
-            return self._count(fold.knn.vote, search_all(search, queries, self.ks[-1], self.threads), targets)
+            return self._count_votes(fold.votes, search_all(fold.search, queries, k, self.threads), targets)
 
-        def count_block(block: slice) -> FoldCounts:
-            return self._count(fold.knn.vote, search.nearest(queries[block], self.ks[-1]), targets[block])
+        def count_block(block: slice) -> _Counts:
+            return self._count_votes(fold.votes, fold.search.nearest(queries[block], k), targets[block])
 
-        return reduce(FoldCounts.plus, map_blocks(count_block, len(queries), self.threads, _BLOCK_ROWS))
+        return reduce(_Counts.plus, map_blocks(count_block, len(queries), self.threads, _BLOCK_ROWS))
 
-    def _count(self, fitted: Vote, found: SearchResult, targets: Any) -> FoldCounts:
-        counts, confusion = list[Any](), []
-        for by_distance in self.weightings:
-            vote = replace(fitted, by_distance=by_distance, row_weights=fitted.weights, balanced=False)
-            answers = vote.sweep(found)[self.ks[0] - 1 :]
+    def _count_votes(self, votes: list[Vote], nearest: SearchResult, targets: Any) -> _Counts:
+        for_score, confusion = list[Any](), []
+        for vote in votes:
+            answers = vote.sweep(nearest)[self.ks[0] - 1 :]
             if self.score.of_probabilities:
-                shares = (replace(vote, k=k).estimate(found).probabilities for k in self.ks)
-                counts.append([self.score.count(targets, each, self.positive) for each in shares])
+                shares = (vote.tally(nearest, k).probabilities for k in self.ks)
+                for_score.append([self.score.count(targets, each, self.positive) for each in shares])
             else:
-                counts.append(self.score.count(targets, answers, vote.class_count))
-            confusion.append(
-                np.zeros(0, np.int64) if self.shown is None else confusion_of(targets, answers, self.shown)
-            )
-        return FoldCounts(np.array(counts), np.array(confusion), [found.distances[:, 0].copy()])
+                for_score.append(self.score.count(targets, answers, vote.outcomes.class_count))
+            if self.shown is None:
+                confusion.append(np.zeros(0, np.int64))
+            else:
+                confusion.append(confusion_of(targets, answers, self.shown))
+        return _Counts(np.array(for_score), np.array(confusion), [nearest.distances[:, 0].copy()])

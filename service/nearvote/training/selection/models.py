@@ -1,74 +1,49 @@
-"""k-NN and its challengers behind one face: cross-validated in the same folds, then fitted as a whole model."""
+"""Which kinds of model are tried, and which of them is saved."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import get_args
 
 import numpy as np
 
-from nearvote.evaluation.scores import Score, standard_error
-from nearvote.model.arrays import Floats
-from nearvote.model.model import Model, Origins
+from nearvote.evaluation.measures import standard_error
+from nearvote.evaluation.scores import Score
 from nearvote.options import Algorithm
-from nearvote.training.data.dataset import Dataset
-from nearvote.training.data.splits import Splitter
-from nearvote.training.fit.decision import fit_decision
-from nearvote.training.selection.cross_validation import CrossValidation, Curve
-from nearvote.training.selection.tuning import TunedKnn, best_scores
+from nearvote.training.challengers import challenger_named
+from nearvote.training.data.training_set import TrainingSet
+from nearvote.training.selection.candidate import Candidate
+from nearvote.training.selection.challenger import ChallengerCandidate
+from nearvote.training.selection.cross_validation import CrossValidation
 from nearvote_client.errors import InvalidInputError
 
-SIMPLEST_FIRST: tuple[Algorithm, ...] = ("naive-bayes", "linear-svm", "knn", "svm", "mlp")
+SIMPLEST_FIRST: tuple[Algorithm, ...] = get_args(Algorithm)
 
 
-@dataclass(frozen=True, eq=False)
-class ValidatedModel:
-    algorithm: Algorithm
-    settings: dict[str, Any]
-    fold_scores: Floats
-    fit: Callable[[Dataset, Splitter], Model]
-    """Gives a model with neither a version nor identifiers yet."""
-
-
-def knn_contender(validation: CrossValidation, choice: TunedKnn) -> ValidatedModel:
-    training, curve = validation.training, choice.curve
-    decision = fit_decision(training, curve.nearest, choice.estimates(validation) if training.options.calibrate else [])
-
-    def fit(data: Dataset, _: Splitter) -> Model:
-        encoder, search, vote = choice.fit(data, training.options)
-        return Model("", data.classes, encoder, search, vote, decision, Origins.of(data.numbers))
-
-    return ValidatedModel("knn", describe_knn(curve, choice.k), best_scores(curve, training.score), fit)
-
-
-def describe_knn(curve: Curve, k: int) -> dict[str, Any]:
-    weights = "distance" if curve.by_distance else "uniform"
-    return {"k": k, "metric": curve.space.metric, "weights": weights, "feature_weight_power": curve.space.power}
-
-
-def challengers_of(validation: CrossValidation, notes: list[str]) -> list[ValidatedModel]:
-    """Those that the options ask for."""
-    options, contenders = validation.training.options, []
-    wanted = SIMPLEST_FIRST if options.compare or options.model == "best" else (options.model,)
-    for algorithm in (name for name in SIMPLEST_FIRST if name in wanted and name != "knn"):
-        from nearvote.training.challengers import fit, validate  # scikit-learn takes a second to import
-
-        if reason := fit.obstacle(algorithm, validation.training.data):
-            if algorithm == options.model:
-                raise InvalidInputError(f"--model {algorithm} cannot be used: {reason}")
-            notes.append(f"{algorithm} is left out: {reason}.")
+def validate_challengers(validation: CrossValidation) -> tuple[list[Candidate], list[str]]:
+    """The challengers that the options ask for, and a note for each that cannot be fitted to these rows."""
+    options, candidates, notes = validation.training.options, list[Candidate](), []
+    for algorithm in SIMPLEST_FIRST:
+        if algorithm == "knn" or not (options.compare or options.model in (algorithm, "best")):
+            continue
+        obstacle = challenger_named(algorithm).obstacle(validation.training.data)
+        if obstacle is None:
+            candidates.append(ChallengerCandidate.of(validation, algorithm))
+        elif algorithm == options.model:
+            raise InvalidInputError(f"--model {algorithm} cannot be used: {obstacle}")
         else:
-            settings, estimates = validate.tune(validation, algorithm)
-            scores = validate.fold_scores(validation.training, estimates)
-            fit_whole = partial(validate.fit_model, validation.training, algorithm, settings, estimates)
-            contenders.append(ValidatedModel(algorithm, settings, scores, fit_whole))
-    return contenders
+            notes.append(f"{algorithm} is left out: {obstacle}.")
+    return candidates, notes
 
 
-def simplest_of_the_best(contenders: list[ValidatedModel], score: Score) -> ValidatedModel:
+def winner_of(candidates: Sequence[Candidate], training: TrainingSet) -> Candidate:
+    if training.options.model == "best":
+        return simplest_of_the_best(candidates, training.score)
+    return next(each for each in candidates if each.algorithm == training.options.model)
+
+
+def simplest_of_the_best(candidates: Sequence[Candidate], score: Score) -> Candidate:
     """The simplest whose mean score is within one standard error of the top."""
-    means = np.array([each.fold_scores.mean() for each in contenders])
-    top = contenders[int(score.merit(means).argmax())]
+    means = np.array([each.fold_scores.mean() for each in candidates])
+    top = candidates[int(score.merit(means).argmax())]
     best, margin = top.fold_scores.mean(), standard_error(top.fold_scores)
-    close = [each for each in contenders if abs(each.fold_scores.mean() - best) <= margin]
+    close = [each for each in candidates if abs(each.fold_scores.mean() - best) <= margin]
     return min(close, key=lambda each: SIMPLEST_FIRST.index(each.algorithm))

@@ -1,0 +1,19 @@
+"""`nearvote train`: fit in memory, then save a version."""
+
+from pathlib import Path
+
+from nearvote.commands.saving import save
+from nearvote.options import TrainOptions
+from nearvote.results import TrainResult
+from nearvote.store.directory import read_pointer
+from nearvote.tables import Source
+from nearvote.training.runner import Progress, silently
+from nearvote.training.trainer import fit_table
+
+
+def train(source: Source, options: TrainOptions, progress: Progress = silently) -> TrainResult:
+    directory = Path(options.out)
+    read_pointer(directory)  # A directory that cannot take the model is refused before the work, not after it.
+    trained = fit_table(source, options, progress)
+    progress("Saving", 0, 1)
+    return save(directory, trained, options.promote)

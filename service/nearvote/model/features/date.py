@@ -1,0 +1,33 @@
+"""Dates, whose value is their time in Unix seconds."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from nearvote.model.features.cells import DecimalMark, is_missing, parse_date
+from nearvote.model.features.feature import ColumnValues, TableColumn
+from nearvote.model.features.number import ScaledFeature
+from nearvote_client.errors import quoted
+
+
+@dataclass(frozen=True, kw_only=True)
+class DateFeature(ScaledFeature):
+    kind: Literal["date"] = "date"
+
+    expected = "a date"
+
+    def read(self, cell: str | float, decimal: DecimalMark) -> float:
+        text = str(cell)
+        try:
+            return math.nan if is_missing(text) else parse_date(text, self.date_format)
+        except (ValueError, OverflowError):
+            raise ValueError(f"expected a date, got {quoted(text)}") from None
+
+    def read_column(self, column: TableColumn) -> ColumnValues:
+        return ColumnValues(column.dates(self.date_format)[0])
+
+    def as_found_in(self, column: TableColumn) -> Self:
+        seconds, date_format = column.dates(None)
+        return replace(self, optional=self.optional or bool(np.isnan(seconds).any()), date_format=date_format)

@@ -1,0 +1,133 @@
+"""What every kind of feature can do. The rest of the code asks a feature, and never tests which kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import ClassVar, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from nearvote.model.arrays import Bools, Float32s, Floats
+from nearvote.model.features.cells import DecimalMark
+
+Metric = Literal["euclidean", "manhattan", "cosine"]
+
+UNSEEN = -1.0
+"""The value of a cell whose level did not occur in training."""
+
+
+class Encoding(IntEnum):
+    """How a feature's value becomes columns of a point. The encoder does the first two itself, in one kernel."""
+
+    SCALED = 0
+    """One column, which holds (value - mean) / std."""
+    ONE_HOT = 1
+    """The value is the number of the one column to set."""
+    OWN = 2
+    """The feature's `encode` writes its columns."""
+
+
+class ColumnValues(NamedTuple):
+    """One feature's cells in many rows."""
+
+    values: Floats
+    """NaN is a missing cell. If there are `texts`, any other value is an index into them."""
+    texts: Sequence[str] = ()
+
+
+class TableColumn(Protocol):
+    """A column of a table, which a feature reads in the way that suits its kind."""
+
+    def numbers(self) -> Floats: ...
+
+    def dates(self, date_format: str | None) -> tuple[Floats, str | None]:
+        """Unix seconds, and the format that the cells turned out to have."""
+
+    def texts(self) -> ColumnValues: ...
+
+
+class FitSettings(NamedTuple):
+    metric: Metric
+    standardize: bool
+    max_levels: int
+    max_words: int
+
+
+class FittedFeature(NamedTuple):
+    """A feature with its levels or words, and its entries in the encoder's arrays."""
+
+    feature: "Feature"
+    fill: float = 0.0
+    mean: float = 0.0
+    std: float = 1.0
+    weight: float = 1.0
+    idf: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature(ABC):
+    """One input of a model. Its fields are what the manifest stores."""
+
+    kind: str
+    name: str
+    optional: bool = False
+    """Whether a caller may leave it missing."""
+    date_format: str | None = None
+    """A strptime format that its cells may have besides ISO 8601."""
+
+    encoding: ClassVar[Encoding] = Encoding.SCALED
+    expected: ClassVar[str]
+    """What an error says that a cell should have been, such as "a date"."""
+    is_sent_as_text: ClassVar[bool] = True
+    """Whether a protocol with typed columns should ask callers for text."""
+    is_sparse: ClassVar[bool] = False
+    """Whether it has many columns, which are mostly zero."""
+    usual_metric: ClassVar[Metric] = "euclidean"
+    """The default metric for a table that has only features of this kind."""
+
+    @property
+    def width(self) -> int:
+        """The number of its columns in a point."""
+        return 1
+
+    @property
+    def counted_width(self) -> int:
+        """How many of its first columns count occurrences of something, as naive Bayes needs to know."""
+        return 0
+
+    @property
+    def known_cells(self) -> Mapping[str | float, float]:
+        """What `read` gives for the most usual cells, to spare a call for each."""
+        return {}
+
+    @abstractmethod
+    def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
+        """A caller's cell as this feature's value, or NaN if it is missing. Raises ValueError if it is neither.
+
+        Only a feature with its own encoding may return a text, which its `encode` then gets.
+        """
+
+    @abstractmethod
+    def read_column(self, column: TableColumn) -> ColumnValues:
+        """All of a table's cells for this feature."""
+
+    def as_found_in(self, column: TableColumn) -> Self:
+        """This feature, with what the training table shows of how its cells are written."""
+        return replace(self, optional=self.optional or bool(np.isnan(self.read_column(column).values).any()))
+
+    @abstractmethod
+    def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
+        """Learn the encoding from training rows. It may overwrite `column.values`."""
+
+    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
+        """Write into `points`, which are this feature's zeroed columns. Called only for `Encoding.OWN`."""
+        raise NotImplementedError
+
+    def drift_edges(self, values: Floats, count: int) -> Floats:
+        """That many ascending cuts between the bins in which drift is measured. By default all values share a bin."""
+        return np.full(count, np.inf)
+
+    def forgetting(self, unused: Bools) -> Self:
+        """This feature without what it knows of the columns that no stored row uses any more."""
+        return self

@@ -1,0 +1,68 @@
+"""Prose, as unit-length TF-IDF over its commonest words."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from nearvote.model.arrays import Float32s, Floats
+from nearvote.model.features.cells import DecimalMark, spell_number
+from nearvote.model.features.feature import ColumnValues, Encoding, FitSettings, FittedFeature
+from nearvote.model.features.vocabulary import VocabularyFeature, commonest, count_texts
+
+_WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextFeature(VocabularyFeature):
+    kind: Literal["text"] = "text"
+
+    encoding = Encoding.OWN
+    expected = "a text"
+    is_sparse = True
+    usual_metric = "cosine"
+
+    @property
+    def width(self) -> int:
+        """A column for each word, and a last one for a text that has none of them."""
+        return len(self.levels) + 1
+
+    @property
+    def counted_width(self) -> int:
+        return len(self.levels)
+
+    @cached_property
+    def _word_columns(self) -> dict[str, int]:
+        return {word: column for column, word in enumerate(self.levels) if word}
+
+    def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
+        if not isinstance(cell, str):
+            return spell_number(cell)
+        return cell if cell.strip() else math.nan
+
+    def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
+        counts, documents = count_texts(column), Counter[str]()
+        for text, count in counts.items():
+            documents.update(dict.fromkeys(_words_of(text), count) if count > 1 else set(_words_of(text)))
+        words = commonest(documents, settings.max_words)
+        idf = [1 + math.log((1 + counts.total()) / (1 + documents[word])) for word in words]
+        return FittedFeature(replace(self, levels=tuple(words)), math.nan, idf=(*idf, 1.0))
+
+    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
+        """With unit length, two unrelated texts differ as much as two levels of a category. Without `idf`, counts."""
+        for row, code in enumerate(column.values.tolist()):
+            words = () if math.isnan(code) else _words_of(column.texts[int(code)])
+            counts = Counter(self._word_columns[word] for word in words if word in self._word_columns)
+            amounts: list[float] = list(counts.values())
+            if len(idf):
+                counts = counts or Counter([self.width - 1])
+                amounts = [(1 + math.log(count)) * idf[place] for place, count in counts.items()]
+                scale = weight / math.hypot(*amounts)
+                amounts = [amount * scale for amount in amounts]
+            points[row, list(counts)] = amounts
+
+
+def _words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())

@@ -1,0 +1,24 @@
+"""The stage between the encoder and the search, which may move points into a space where nearness means more."""
+
+from typing import Protocol
+
+from nearvote.model.arrays import Float32s
+from nearvote.model.saved import Saved, loader_of
+
+
+class Projection(Protocol):
+    """It must give a row the same bits alone and in any batch."""
+
+    name: str
+    """The name of its module in this package, which has a function `load_saved(saved)`."""
+
+    def width_for(self, encoded_width: int) -> int:
+        """The columns of its output. Raises ValueError if it cannot take points of that width."""
+
+    def apply(self, points: Float32s) -> Float32s: ...
+
+    def save(self) -> Saved: ...
+
+
+def load_projection(name: str, saved: Saved) -> Projection:
+    return loader_of(__name__, name)(saved)

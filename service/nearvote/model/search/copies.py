@@ -1,0 +1,54 @@
+"""Finds the rows that hold the same point, so that a search has to look at only one of them."""
+
+from typing import Any
+
+import numpy as np
+
+from nearvote.model.arrays import Float32s, Int32s, Ints
+from nearvote.model.compiled import kernel, reads, writes
+
+_FEWEST_CHAINED_COPIES = 8
+
+
+def equal_rows(matrix: Any) -> Ints:
+    """Number the rows so that two get the same number exactly if they hold the same bits."""
+    words = np.ascontiguousarray(matrix).view(np.uint32)
+    hashes = np.empty(len(words), np.uint64)
+    _hash_rows(words, hashes)
+    order = np.argsort(hashes)
+    numbers = np.empty(len(words), np.int64)
+    _number_runs(words, order, numbers)
+    return numbers
+
+
+def chain_copies(vectors: Float32s) -> Int32s:
+    """For each row of a much-repeated point, the next row with that point, or -1. Empty if there is no such point."""
+    numbers = equal_rows(vectors)
+    repeated = np.flatnonzero(np.bincount(numbers)[numbers] >= _FEWEST_CHAINED_COPIES)
+    repeated = repeated[np.argsort(numbers[repeated], kind="stable")]
+    next_copy = np.full(len(vectors) if len(repeated) else 0, -1, np.int32)
+    linked = numbers[repeated[:-1]] == numbers[repeated[1:]]
+    next_copy[repeated[:-1][linked]] = repeated[1:][linked]
+    return next_copy
+
+
+@kernel(reads("uint32", 2), writes("uint64"))
+def _hash_rows(words: Any, hashes: Any) -> None:
+    for row in range(len(words)):
+        mixed = np.uint64(0)
+        for word in words[row]:
+            mixed = (mixed ^ word) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ (mixed >> np.uint64(32))) + np.uint64(1)
+        hashes[row] = mixed
+
+
+@kernel(reads("uint32", 2), reads("int64"), writes("int64"))
+def _number_runs(words: Any, order: Ints, numbers: Ints) -> None:
+    number = 0
+    for place in range(len(order)):
+        row, before = order[place], order[max(place - 1, 0)]
+        for column in range(words.shape[1]):
+            if words[row, column] != words[before, column]:
+                number += 1
+                break
+        numbers[row] = number
