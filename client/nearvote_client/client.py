@@ -13,7 +13,7 @@ from nearvote_client import wire
 from nearvote_client.connection import Attempt, Connections, Tls
 from nearvote_client.protocol import read_tokens
 from nearvote_client.results import ModelInfo, Prediction, concatenate
-from nearvote_client.rows import Rows, as_rows
+from nearvote_client.rows import OnMissing, Rows, flags_missing
 from nearvote_client.v1 import prediction_pb2 as pb
 
 T = TypeVar("T")
@@ -44,13 +44,23 @@ class _BaseClient:
         self._connections = Connections(self._api, addresses, tls, token, allow_cleartext_token)
         self._model, self._timeout = model, timeout
 
-    def _options(self, neighbors: bool, version: str) -> dict[str, Any]:
-        return {"model": self._model, "neighbors": neighbors, "version": version}
+    def _options(self, neighbors: bool, version: str, missing: OnMissing) -> dict[str, Any]:
+        return {
+            "model": self._model,
+            "neighbors": neighbors,
+            "version": version,
+            "flag_missing": flags_missing(missing),
+        }
 
     def _read(self, response: pb.PredictResponse) -> Prediction:
         if response.workers > 1:
             self._connections.spread_over(response.workers)
         return wire.prediction_from(response)
+
+
+def _reusable(rows: Any) -> Any:
+    """Rows may have to be converted twice, which an iterator does not allow."""
+    return list(rows) if isinstance(rows, Iterator) else rows
 
 
 def _message(rows: Rows, options: dict[str, Any], first_row: int = 0) -> pb.PredictStreamRequest:
@@ -67,7 +77,13 @@ class Client(_BaseClient):
     _api = grpc
 
     def predict(
-        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, version: str = ""
+        self,
+        rows: Any,
+        *,
+        names: Sequence[str] = (),
+        neighbors: bool = False,
+        missing: OnMissing = "refuse",
+        version: str = "",
     ) -> Prediction:
         """Ask the server to answer rows of raw cells. A large input travels in parts, which one version answers.
 
@@ -75,6 +91,7 @@ class Client(_BaseClient):
             rows: A 2-D array or lists, matched by position; or dicts or a pandas or polars frame, matched by name.
             names: The names of the columns of an array or of lists.
             neighbors: Also return the k nearest training rows. The server must run with `--allow-neighbors`.
+            missing: "flag" fills a gap in a feature that had none in training, and flags the row for review.
             version: Fail unless this version answers, such as `"v3"`.
 
         Returns:
@@ -85,8 +102,11 @@ class Client(_BaseClient):
             ...     client.predict([{"plan": "pro", "age": 31}]).predictions
             array(['No'], dtype=object)
         """
-        table, options = as_rows(rows, names), self._options(neighbors, version)
-        parts = [] if wire.is_small(table) else wire.split(table, self.get_model(), neighbors)
+        rows, options = _reusable(rows), self._options(neighbors, version, missing)
+        table, parts = wire.small_rows(rows, names), []
+        if table is None:
+            table = wire.rows_for(rows, names, info := self.get_model())
+            parts = wire.split(table, info, neighbors)
         if len(parts) <= 1:
             request = wire.request_for(table, options)
             return self._read(self._retry(lambda attempt: attempt.stub.predict(request, **attempt.arguments)))
@@ -98,16 +118,23 @@ class Client(_BaseClient):
         return concatenate(self._retry(stream, len(parts)))
 
     def predict_stream(
-        self, batches: Iterable[Any], *, names: Sequence[str] = (), neighbors: bool = False, version: str = ""
+        self,
+        batches: Iterable[Any],
+        *,
+        names: Sequence[str] = (),
+        neighbors: bool = False,
+        missing: OnMissing = "refuse",
+        version: str = "",
     ) -> Iterator[Prediction]:
         """Answer batches of rows in order on one stream, which has no deadline and is not retried."""
-        options, attempt = self._options(neighbors, version), next(self._connections.attempts(None))
+        options, attempt = self._options(neighbors, version, missing), next(self._connections.attempts(None))
         failures: list[Exception] = []
 
         def messages() -> Iterator[pb.PredictStreamRequest]:
             try:
-                for batch in batches:
-                    yield _message(as_rows(batch, names), options)
+                for batch in map(_reusable, batches):
+                    rows = wire.rows_as_given(batch, names) or wire.rows_for(batch, names, self.get_model())
+                    yield _message(rows, options)
             except Exception as error:  # gRPC would log it and report UNKNOWN
                 failures.append(error)
 
@@ -152,10 +179,19 @@ class AsyncClient(_BaseClient):
     _api = grpc.aio
 
     async def predict(
-        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, version: str = ""
+        self,
+        rows: Any,
+        *,
+        names: Sequence[str] = (),
+        neighbors: bool = False,
+        missing: OnMissing = "refuse",
+        version: str = "",
     ) -> Prediction:
-        table, options = as_rows(rows, names), self._options(neighbors, version)
-        parts = [] if wire.is_small(table) else wire.split(table, await self.get_model(), neighbors)
+        rows, options = _reusable(rows), self._options(neighbors, version, missing)
+        table, parts = wire.small_rows(rows, names), []
+        if table is None:
+            table = wire.rows_for(rows, names, info := await self.get_model())
+            parts = wire.split(table, info, neighbors)
         if len(parts) <= 1:
             request = wire.request_for(table, options)
             return self._read(await self._retry(lambda attempt: attempt.stub.predict(request, **attempt.arguments)))
@@ -172,19 +208,25 @@ class AsyncClient(_BaseClient):
         *,
         names: Sequence[str] = (),
         neighbors: bool = False,
+        missing: OnMissing = "refuse",
         version: str = "",
     ) -> AsyncIterator[Prediction]:
-        options, attempt = self._options(neighbors, version), next(self._connections.attempts(None))
+        options, attempt = self._options(neighbors, version, missing), next(self._connections.attempts(None))
         failures: list[Exception] = []
+
+        async def message(batch: Any) -> pb.PredictStreamRequest:
+            return _message(
+                wire.rows_as_given(batch, names) or wire.rows_for(batch, names, await self.get_model()), options
+            )
 
         async def messages() -> AsyncIterator[pb.PredictStreamRequest]:
             try:
                 if isinstance(batches, AsyncIterable):
                     async for batch in batches:
-                        yield _message(as_rows(batch, names), options)
+                        yield await message(_reusable(batch))
                 else:
                     for batch in batches:
-                        yield _message(as_rows(batch, names), options)
+                        yield await message(_reusable(batch))
             except Exception as error:  # gRPC would cancel the call and drop the cause
                 failures.append(error)
 

@@ -1,7 +1,7 @@
 """What a model answers, in process and over gRPC alike."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -20,6 +20,9 @@ ROW_ARRAYS: dict[str, np.dtype[Any]] = {
     "needs_review": np.dtype("?"),
 }
 """The fields of `Prediction` that have an entry per row, with their types on the wire."""
+
+RowFeatures = dict[int, list[str]]
+"""Names of features by row. Most rows have no entry."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,13 @@ class Prediction:
     novelty: NDArray[np.float64]
     """The percentage of held-out rows that lay closer to the training data, 0 to 100."""
     needs_review: NDArray[np.bool_]
-    unseen: dict[int, list[str]]
+    unseen: RowFeatures
     """For each row that has any, the features whose level did not occur in training."""
     neighbors: Neighbors | None = None
     label_type: str = "str"
     """The type that the classes had in the training table: "bool", "int", "float" or "str"."""
+    missing: RowFeatures = field(default_factory=dict)
+    """With `missing="flag"`: for each row that has any, the features whose gap was filled though training had none."""
 
     def __len__(self) -> int:
         return len(self.novelty)
@@ -75,16 +80,18 @@ class Prediction:
             columns |= {f"probability_{label}": self.probabilities[:, code] for code, label in enumerate(self.classes)}
         else:
             columns["spread"] = self.spread
-        unseen = np.full(len(self), "", object)
-        unseen[list(self.unseen)] = [" ".join(features) for features in self.unseen.values()]
-        return columns | {"novelty": self.novelty, "needs_review": self.needs_review, "unseen": unseen}
+        columns |= {"novelty": self.novelty, "needs_review": self.needs_review}
+        for name, by_row in (("unseen", self.unseen), ("missing", self.missing)):
+            columns[name] = np.full(len(self), "", object)
+            columns[name][list(by_row)] = [" ".join(features) for features in by_row.values()]
+        return columns
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The answers as columns of plain values, for `pandas.DataFrame`, `polars.DataFrame` or `json.dumps`.
 
-        The columns are `prediction`, a `probability_CLASS` for each class or else `spread`, `novelty`, `needs_review`
-        and `unseen`. If neighbours were asked for, `neighbor_rows`, `neighbor_distances` and `neighbor_ids` hold a
-        list for each row.
+        The columns are `prediction`, a `probability_CLASS` for each class or else `spread`, `novelty`, `needs_review`,
+        `unseen` and `missing`. If neighbours were asked for, `neighbor_rows`, `neighbor_distances` and `neighbor_ids`
+        hold a list for each row.
         """
         columns = {name: column.tolist() for name, column in self.columns().items()}
         if self.neighbors:
@@ -106,10 +113,21 @@ class Prediction:
             self.spread[rows],
             self.novelty[rows],
             self.needs_review[rows],
-            {row - start: names for row, names in self.unseen.items() if start <= row < stop},
+            _within(self.unseen, start, stop),
             near and Neighbors(near.rows[rows], near.distances[rows], near.ids[rows]),
             self.label_type,
+            _within(self.missing, start, stop),
         )
+
+
+def _within(by_row: RowFeatures, start: int, stop: int) -> RowFeatures:
+    return {row - start: names for row, names in by_row.items() if start <= row < stop} if by_row else {}
+
+
+def joined_row_features(parts: Iterable[RowFeatures], lengths: Iterable[int]) -> RowFeatures:
+    """Of consecutive blocks of rows that have those lengths."""
+    starts = accumulate(lengths, initial=0)
+    return {start + row: names for part, start in zip(parts, starts, strict=False) for row, names in part.items()}
 
 
 def concatenate(parts: Sequence[Prediction]) -> Prediction:
@@ -117,10 +135,8 @@ def concatenate(parts: Sequence[Prediction]) -> Prediction:
     first = parts[0]
     if len(parts) == 1:
         return first
-    starts = accumulate(map(len, parts), initial=0)
-    unseen = {
-        start + row: names for start, part in zip(starts, parts, strict=False) for row, names in part.unseen.items()
-    }
+    unseen = joined_row_features((part.unseen for part in parts), map(len, parts))
+    missing = joined_row_features((part.missing for part in parts), map(len, parts))
     neighbors = None
     if near := [part.neighbors for part in parts if part.neighbors]:
         neighbors = Neighbors(
@@ -129,7 +145,7 @@ def concatenate(parts: Sequence[Prediction]) -> Prediction:
             [ids for block in near for ids in block.ids],
         )
     arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ROW_ARRAYS}
-    return replace(first, unseen=unseen, neighbors=neighbors, **arrays)
+    return replace(first, unseen=unseen, missing=missing, neighbors=neighbors, **arrays)
 
 
 @dataclass(frozen=True)
@@ -138,6 +154,8 @@ class FeatureInfo:
     kind: str
     optional: bool
     date_format: str
+    unit: str
+    gap_markers: tuple[str, ...]
 
 
 @dataclass(frozen=True)

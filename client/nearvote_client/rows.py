@@ -1,14 +1,26 @@
 """One shape for every way of passing rows: arrays, lists, dicts, and pandas or polars frames."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearvote_client.errors import InvalidInputError, InvalidRowError
+from nearvote_client.frames import (
+    LONG_INTEGER,
+    columns_of,
+    doubles_of,
+    has_long_integers,
+    has_numbered_columns,
+    plain_cell,
+)
+from nearvote_client.names import places_of
+
+OnMissing = Literal["refuse", "flag"]
+"""What to do with a gap in a feature that had none in training."""
+
+_NO_KEY = object()
 
 
 class Rows(NamedTuple):
@@ -20,28 +32,37 @@ class Rows(NamedTuple):
     """Empty means that the columns are in the model's order."""
     is_text: NDArray[np.bool_] | None = None
     texts: Sequence[str] = ()
+    ignores_unknown_names: bool = False
+    """A frame may have any other columns. In a dict, an unknown name is more likely a typing mistake."""
 
     def take(self, index: slice | NDArray[np.integer]) -> "Rows":
         """Select rows, keeping only the texts that they use."""
         if self.is_text is None:
-            return Rows(self.values[index], self.names)
+            return self._replace(values=self.values[index])
         values, is_text = self.values[index].copy(), self.is_text[index]
         used, values[is_text] = np.unique(values[is_text].astype(np.intp), return_inverse=True)
-        return Rows(values, self.names, is_text, [self.texts[code] for code in used.tolist()])
+        return self._replace(values=values, is_text=is_text, texts=[self.texts[code] for code in used.tolist()])
 
 
-def as_rows(data: Any, names: Sequence[str] = ()) -> Rows:
-    """Convert a 2-D array, lists, dicts or a frame. `names` labels the columns of an array or of lists."""
+def flags_missing(missing: OnMissing) -> bool:
+    if missing not in ("refuse", "flag"):
+        raise InvalidInputError(f'missing must be "refuse" or "flag", got {missing!r:.60}')
+    return missing == "flag"
+
+
+def as_rows(data: Any, names: Sequence[str] = (), features: tuple[str, ...] = ()) -> Rows:
+    """Convert a 2-D array, lists, dicts or a frame. `names` labels the columns of an array or of lists.
+
+    If the model's `features` are given, the other columns of a frame or of dicts are left untouched.
+    """
     if isinstance(data, Rows):
         return data
-    if isinstance(data, Mapping):
-        data = [data]
-    if hasattr(data, "columns"):
-        rows = _from_frame(data)
-    elif isinstance(data, np.ndarray) and data.dtype.kind in "fiu":
-        rows = Rows(np.ascontiguousarray(np.ma.filled(data.astype(np.float64, copy=False), np.nan)))
+    if isinstance(data, np.ndarray) and data.dtype.kind in "fiu":
+        rows = from_numbers(data)
+    elif hasattr(data, "columns"):
+        rows = _from_frame(data, features)
     elif isinstance(data, Iterable) and not isinstance(data, str | bytes):
-        rows = _from_records(list(data))
+        rows = _from_records([data] if isinstance(data, Mapping) else list(data), names, features)
     else:
         raise InvalidInputError(f"expected rows as an array, lists, dicts or a frame, got {type(data).__name__}")
     if rows.values.ndim != 2:
@@ -51,12 +72,23 @@ def as_rows(data: Any, names: Sequence[str] = ()) -> Rows:
     return rows._replace(names=tuple(names)) if len(names) and not rows.names else rows
 
 
+def from_numbers(array: NDArray[Any]) -> Rows:
+    if array.dtype.kind != "f" and array.ndim == 2 and has_long_integers(array):
+        return from_cells(array.ravel().tolist(), array.shape[1])
+    return Rows(np.ascontiguousarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan)))
+
+
 def from_cells(cells: Sequence[Any], width: int, names: Sequence[str] = ()) -> Rows:
     """Build rows from a flat, row-major list of Python values."""
+    plain: list[Any] = []
+    try:
+        plain.extend(cell if type(cell) in (str, float) else _plain(cell) for cell in cells)
+    except ValueError as error:
+        row, column = divmod(len(plain), width)
+        raise InvalidRowError(row, names[column] if len(names) == width else "", str(error)) from None
     codes: dict[str, int] = {}
-    cells = [cell if type(cell) in (str, float) else _plain(cell) for cell in cells]
-    is_text = bytes([type(cell) is str for cell in cells])
-    numbers = [codes.setdefault(cell, len(codes)) if type(cell) is str else cell for cell in cells]
+    is_text = bytes([type(cell) is str for cell in plain])
+    numbers = [codes.setdefault(cell, len(codes)) if type(cell) is str else cell for cell in plain]
     values = np.array(numbers, np.float64).reshape(-1, width)
     mask = np.frombuffer(is_text, np.bool_).reshape(-1, width) if codes else None
     return Rows(values, tuple(names), mask, list(codes))
@@ -87,46 +119,35 @@ def common_width(widths: Sequence[int]) -> int:
     return widths[0]
 
 
-def _from_records(records: list[Any]) -> Rows:
-    names = []
-    if all(isinstance(record, Mapping) for record in records):
-        names = list(dict.fromkeys(name for record in records for name in record))
-        records = [list(map(record.get, names)) for record in records]
+def _from_records(records: list[Any], names: Sequence[str], features: tuple[str, ...]) -> Rows:
+    if records and all(isinstance(record, Mapping) for record in records):
+        keys = list(dict.fromkeys(key for record in records for key in record))
+        names = tuple(map(str, keys))
+        if features and keys and names != features:
+            used = set(places_of(features, names))
+            keys = [key if place in used else _NO_KEY for place, key in enumerate(keys)]
+        records = [list(map(record.get, keys)) for record in records]
     if not all(isinstance(record, list | tuple | np.ndarray) for record in records):
         raise InvalidInputError("expected every row to be a list, or every row a dict; pass one row as [row]")
     width = common_width([len(record) for record in records])
-    return from_cells([cell for record in records for cell in record], width, list(map(str, names)))
+    return from_cells([cell for record in records for cell in record], width, names)
 
 
-def _from_frame(frame: Any) -> Rows:
-    labels = list(frame.columns)
-    if not labels or len(set(labels)) < len(labels):
-        raise InvalidInputError("expected a frame with columns, each under a name of its own")
+def _from_frame(frame: Any, features: tuple[str, ...]) -> Rows:
+    columns = columns_of(frame)
+    if not columns:
+        raise InvalidInputError("expected a frame with columns, got none")
+    names = tuple(name for name, _ in columns)
+    if has_numbered_columns(frame) and not (features and set(features) <= set(names)):
+        columns, names = columns[-len(frame.columns) :], ()
+    elif features:
+        columns, names = [columns[place] for place in places_of(features, names)], features
     blocks = []
-    for label in labels:
-        array = frame[label].to_numpy()
-        if array.dtype.kind in "fiu":
-            blocks.append(Rows(array.astype(np.float64).reshape(-1, 1)))
-        else:
-            blocks.append(from_cells(frame[label].to_list(), 1))
-    # pandas numbers the columns of a frame that was made from a bare array.
-    return side_by_side(blocks, [] if labels == list(range(len(labels))) else list(map(str, labels)))
+    for name, column in columns:
+        doubles = doubles_of(column)
+        blocks.append(from_cells(column.to_list(), 1, [name]) if doubles is None else Rows(doubles.reshape(-1, 1)))
+    return side_by_side(blocks, names)._replace(ignores_unknown_names=not features)
 
 
 def _plain(cell: Any) -> str | float:
-    if cell is None:
-        return math.nan
-    if isinstance(cell, bool | np.bool_):
-        return "true" if cell else "false"
-    if isinstance(cell, int) and abs(cell) > 2**53:
-        return str(cell)  # as a double, a long code would lose its last digits
-    if isinstance(cell, int | np.number):
-        return float(cell)
-    if type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, np.datetime64) and np.isnat(cell)):
-        return math.nan
-    if isinstance(cell, str | date | np.datetime64):
-        return str(cell)
-    try:
-        return cell.decode() if isinstance(cell, bytes) else float(cell)
-    except (TypeError, ValueError):
-        raise InvalidInputError(f"expected a number, text, boolean or date, got {cell!r:.60}") from None
+    return float(cell) if type(cell) is int and abs(cell) < LONG_INTEGER else plain_cell(cell)

@@ -1,17 +1,19 @@
 """Rows into requests, and responses into results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
+from operator import length_hint
 from typing import Any
 
 import grpc
 import numpy as np
 
 from nearvote_client import errors
+from nearvote_client.frames import has_numbered_columns
 from nearvote_client.labels import label_type_of
 from nearvote_client.protocol import error_of
 from nearvote_client.results import ROW_ARRAYS, FeatureInfo, ModelInfo, Neighbors, Prediction
-from nearvote_client.rows import Rows
+from nearvote_client.rows import Rows, as_rows
 from nearvote_client.v1 import prediction_pb2 as pb
 
 SERVICE = "nearvote.v1.PredictionService"
@@ -23,7 +25,7 @@ _SMALL_BYTES = 2**18
 
 
 def request_for(rows: Rows, options: dict[str, Any]) -> pb.PredictRequest:
-    request = pb.PredictRequest(feature_names=rows.names, **options)
+    request = pb.PredictRequest(feature_names=rows.names, ignore_unknown_names=rows.ignores_unknown_names, **options)
     request.packed.columns = rows.values.shape[1]
     request.packed.values = rows.values.astype("<f8", copy=False).tobytes()
     if rows.is_text is not None:
@@ -32,9 +34,28 @@ def request_for(rows: Rows, options: dict[str, Any]) -> pb.PredictRequest:
     return request
 
 
-def is_small(rows: Rows) -> bool:
-    """Whether the rows fit one message on any server, so that its limits need not be asked for."""
-    return len(rows.values) <= _SMALL_ROWS and _most_bytes(rows) <= _SMALL_BYTES
+def rows_as_given(data: Any, names: Sequence[str]) -> Rows | None:
+    """The rows, unless converting them takes knowing which columns the model uses."""
+    if hasattr(data, "columns") and has_numbered_columns(data):
+        return None
+    try:
+        return as_rows(data, names)
+    except errors.InvalidRowError as error:
+        if not error.feature:
+            raise
+        return None
+
+
+def small_rows(data: Any, names: Sequence[str]) -> Rows | None:
+    """The rows, if they also fit one message on any server, so that nothing need be asked of it first."""
+    if not isinstance(data, Mapping | Rows) and length_hint(data) > _SMALL_ROWS:
+        return None
+    rows = rows_as_given(data, names)
+    return rows if rows and len(rows.values) <= _SMALL_ROWS and _most_bytes(rows) <= _SMALL_BYTES else None
+
+
+def rows_for(data: Any, names: Sequence[str], info: ModelInfo) -> Rows:
+    return as_rows(data, names, tuple(feature.name for feature in info.features))
 
 
 def split(rows: Rows, info: ModelInfo, neighbors: bool) -> list[slice]:
@@ -68,8 +89,11 @@ def prediction_from(response: pb.PredictResponse) -> Prediction:
         ids, k = list(packed.neighbor_ids), rows.shape[1]
         neighbors = Neighbors(rows, distances, [ids[start : start + k] for start in range(0, len(ids), k)])
     unseen = {entry.row: list(entry.features) for entry in packed.unseen}
+    missing = {entry.row: list(entry.features) for entry in packed.missing}
     label_type = response.label_type or label_type_of(classes)
-    return Prediction(response.version, classes, unseen=unseen, neighbors=neighbors, label_type=label_type, **arrays)
+    return Prediction(
+        response.version, classes, unseen=unseen, missing=missing, neighbors=neighbors, label_type=label_type, **arrays
+    )
 
 
 def info_from(response: pb.GetModelResponse) -> ModelInfo:
@@ -77,7 +101,9 @@ def info_from(response: pb.GetModelResponse) -> ModelInfo:
         field.name: getattr(response.limits if field.name.startswith("max_") else response, field.name)
         for field in fields(ModelInfo)
     }
-    values["features"] = [FeatureInfo(f.name, f.kind, f.optional, f.date_format) for f in response.features]
+    values["features"] = [
+        FeatureInfo(f.name, f.kind, f.optional, f.date_format, f.unit, tuple(f.gap_markers)) for f in response.features
+    ]
     values["classes"], values["columns"] = list(response.classes), list(response.columns)
     return ModelInfo(**values)
 

@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from nearvote_client.errors import NearvoteError
+from nearvote_client.errors import InvalidInputError, NearvoteError
 
 __all__ = [
     "Fitted",
+    "InvalidInputError",
     "NearvoteClassifier",
     "NearvoteError",
     "NearvoteRegressor",

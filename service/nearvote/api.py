@@ -4,6 +4,7 @@ A call imports what it needs when it runs, so that loading a model does without 
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from nearvote.results import (
     VersionsResult,
 )
 from nearvote_client.results import Prediction
+from nearvote_client.rows import OnMissing
 
 if TYPE_CHECKING:
     from nearvote.model.model import Model
@@ -44,11 +46,13 @@ class Fitted:
     @property
     def summary(self) -> Summary:
         """The columns' roles, the chosen settings, and the scores in `["cv"]` and `["test"]`."""
-        return self._trained.summary
+        return deepcopy(self._trained.summary)
 
-    def predict(self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False) -> Prediction:
+    def predict(
+        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, missing: OnMissing = "refuse"
+    ) -> Prediction:
         """Answer rows of raw cells: a frame, dicts, lists or an array. `Model.predict` has the details."""
-        return self.model.predict(rows, names=names, neighbors=neighbors)
+        return self.model.predict(rows, names=names, neighbors=neighbors, missing=missing)
 
     def save(self, directory: str | Path, *, promote: bool = True) -> TrainResult:
         """Add this model to a model directory as a new version, with its report.
@@ -62,7 +66,7 @@ class Fitted:
         """
         from nearvote.commands.saving import save
 
-        return save(Path(directory), self._trained, promote)
+        return save(_folder(directory), self._trained, promote)
 
 
 @options_as_keywords(FitOptions)
@@ -125,7 +129,7 @@ def load(directory: str | Path, *, version: str | None = None, search: "SearchMo
     """
     from nearvote.store.version import read_version
 
-    return read_version(Path(directory), version, search).model
+    return read_version(_folder(directory), version, search).model
 
 
 @options_as_keywords(EvaluateOptions)
@@ -168,7 +172,7 @@ def update(directory: str | Path, options: UpdateOptions) -> UpdateResult:
     """
     from nearvote.commands.update import update
 
-    return update(Path(directory), options)
+    return update(_folder(directory), options)
 
 
 def promote(directory: str | Path, version: str, *, accept_order: bool = False) -> PromoteResult:
@@ -187,7 +191,7 @@ def promote(directory: str | Path, version: str, *, accept_order: bool = False) 
     """
     from nearvote.commands.versions import promote_version
 
-    return promote_version(Path(directory), version, accept_order)
+    return promote_version(_folder(directory), version, accept_order)
 
 
 def versions(directory: str | Path) -> VersionsResult:
@@ -204,7 +208,7 @@ def versions(directory: str | Path) -> VersionsResult:
     """
     from nearvote.commands.versions import describe_versions
 
-    return describe_versions(Path(directory))
+    return describe_versions(_folder(directory))
 
 
 def prune(directory: str | Path, *, keep: int = 0) -> PruneResult:
@@ -222,4 +226,8 @@ def prune(directory: str | Path, *, keep: int = 0) -> PruneResult:
     """
     from nearvote.commands.versions import prune_versions
 
-    return prune_versions(Path(directory), keep)
+    return prune_versions(_folder(directory), keep)
+
+
+def _folder(directory: str | Path) -> Path:
+    return Path(directory).expanduser()

@@ -1,7 +1,9 @@
 """nearvote as scikit-learn estimators, for pipelines, cross-validation and grid searches."""
 
 import inspect
+import warnings
 from collections.abc import Callable
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self
 
@@ -17,10 +19,12 @@ from nearvote.evaluation.scores import Task
 from nearvote.fields import validated
 from nearvote.keywords import keyword_parameters, with_options_listed
 from nearvote.model.arrays import Floats
-from nearvote.options import EstimatorOptions, listed
+from nearvote.options import EstimatorOptions
 from nearvote.results import Summary, TrainResult
 from nearvote.tables import read_table
-from nearvote.tables.formats import as_polars
+from nearvote.tables.arrays import read_frame
+from nearvote.training.data.roles import NAMED_ID
+from nearvote.training.data.targets import Target
 from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.results import Prediction
 
@@ -69,42 +73,43 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, target: pl.Series, sample_weight: ArrayLike | None, task: Task) -> None:
         features = self._frame(X, reset=True)
         check_consistent_length(features, target)
-        checked = validated(EstimatorOptions, self.get_params())
+        checked = validated(EstimatorOptions, self.get_params(), in_python=True)
         options = checked.model_dump(exclude={"scoring"}, exclude_defaults=True)
         options |= {"task": task, "score": checked.scoring, "test_fraction": checked.test_fraction}
         # A gap may first appear in any fold of the caller's cross-validation.
         options["optional"] = features.columns
-        if not hasattr(X, "columns"):  # An array has been prepared for a model, so no column of it is an identifier.
-            claimed = {checked.id, checked.time, checked.group, *checked.categorical, *checked.ignore}
-            options["numeric"] = listed(name for name in features.columns if name not in claimed)
+        # Whoever made X chose its columns, so numbers are taken for identifiers only if they are named so.
+        claimed = {checked.id, checked.time, checked.group, *checked.categorical, *checked.text, *checked.ignore}
+        numeric = (name for name, dtype in features.schema.items() if dtype.is_numeric() and name not in claimed)
+        options["numeric"] = [*checked.numeric, *filterfalse(NAMED_ID.search, numeric)]
 
         table = features.with_columns(target.alias(name := _unused(target.name or "target", features)))
         if sample_weight is not None:
             options["sample_weight"] = _unused("sample_weight", table)
             table = table.with_columns(pl.Series(options["sample_weight"], _weights(sample_weight, len(table))))
         self.fitted_ = fit(table, target=name, **options)
+        for column in self.fitted_.summary["columns"]:
+            if column["role"] == "left out":
+                warnings.warn(f"the column {quoted(column['column'])} is left out: {column['reason']}", stacklevel=3)
 
     def _answer(self, X: Any) -> Prediction:
         check_is_fitted(self)
         return self.fitted_.predict(self._frame(X, reset=False))
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
-        """A frame keeps its raw columns, and anything else must be numbers. Unnamed columns are x0, x1 and so on."""
+        """A frame keeps its raw columns, and anything else must be numbers. An array's columns are x0, x1 and so on."""
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            frame = as_polars(X.reset_index(drop=True) if hasattr(X, "iloc") else X, "X")
-        else:
-            numbers = validate_data(
-                self,
-                X,
-                reset=reset,
-                dtype=np.float64,
-                ensure_all_finite="allow-nan",
-                ensure_min_samples=2 if reset else 1,
+            part = read_frame(X.reset_index(drop=True) if hasattr(X, "iloc") else X, "X")
+            return part.frame.with_columns(
+                part.frame[name].cast(pl.String).cast(pl.Categorical) for name in part.categorical
             )
-            frame = pl.from_numpy(numbers, orient="row")
-        names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(frame.width)])
-        return frame.rename(dict(zip(frame.columns, names, strict=True)))
+        fewest = 2 if reset else 1
+        numbers = validate_data(
+            self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=fewest
+        )
+        names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(numbers.shape[1])])
+        return pl.from_numpy(numbers, list(names), orient="row")
 
 
 class NearvoteClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -128,7 +133,7 @@ class NearvoteClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
         classes = pl.Series(_name_of(y), self.classes_.tolist())
-        spellings = _spellings(classes)
+        spellings = _spellings(classes, self.get_params()["case"] == "keep")
         self._fit(X, classes.gather(codes), sample_weight, "classify")
         self._places = np.array([spellings.index(label) for label in self.fitted_.model.classes])
         return self
@@ -185,12 +190,16 @@ def _weights(sample_weight: ArrayLike, rows: int) -> Floats:
     return weights
 
 
-def _spellings(classes: pl.Series) -> list[str]:
+def _spellings(classes: pl.Series, keeps_case: bool) -> list[str]:
     """Each class as the model will write it. scikit-learn has no way to say that two are one, or that one is a gap."""
-    spellings = read_table(classes.to_frame("y")).texts("y").to_list()
+    table = read_table(classes.to_frame("y"))
+    labels = Target(table.feature("y", "category"), "classify", keeps_case=keeps_case).labels(table, "y")
+    spellings = [labels.get(text, "") for text in table.texts("y")]
     for label, spelling in zip(classes, spellings, strict=True):
-        if spelling in (None, "?") or spellings.count(spelling) > 1:
-            raise InvalidInputError(f"the label {quoted(str(label))} reads as a gap or as another label; clean y first")
+        if not spelling or spellings.count(spelling) > 1:
+            raise InvalidInputError(
+                f'the label {quoted(str(label))} reads as a gap or as another label; clean y, or pass case="keep"'
+            )
     return spellings
 
 

@@ -14,7 +14,7 @@ def option(group: str, description: str, **rules: Any) -> Any:
     return Field(description=description, json_schema_extra={"group": group}, **rules)
 
 
-def validated(kind: type[M], values: dict[str, Any]) -> M:
+def validated(kind: type[M], values: dict[str, Any], in_python: bool = False) -> M:
     """Build options, turning pydantic's report into one sentence about the first mistake."""
     try:
         return kind(**values)
@@ -23,7 +23,8 @@ def validated(kind: type[M], values: dict[str, Any]) -> M:
         reason = first["msg"].removeprefix("Value error, ")
         if not first["loc"]:
             raise InvalidInputError(reason) from None
-        flag = "--" + str(first["loc"][0]).replace("_", "-")
+        name = str(first["loc"][0])
+        flag = name if in_python else "--" + name.replace("_", "-")
         if first["type"] in ("missing", "extra_forbidden"):
             raise InvalidInputError(
                 f"{flag} is {'required' if first['type'] == 'missing' else 'not an option'}"

@@ -31,8 +31,10 @@ def options_as_keywords(
 
         @wraps(function)
         def call(*arguments: Any, **keywords: Any) -> Result:
+            if len(arguments) > 1:
+                raise TypeError(f"{function.__name__}() takes only {first.name} by position; give the rest by name")
             given = {name: keywords.pop(name) for name in list(keywords) if name != first.name}
-            return function(*arguments, **keywords, options=validated(kind, given))  # type: ignore[call-arg]
+            return function(*arguments, **keywords, options=validated(kind, given, in_python=True))  # type: ignore[call-arg]
 
         call.__signature__ = own.replace(parameters=[first, *keyword_parameters(kind)])  # type: ignore[attr-defined]
         call.__doc__ = with_options_listed(function.__doc__, kind)

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     FilePath,
     PlainValidator,
+    field_validator,
     model_validator,
 )
 
@@ -31,7 +32,7 @@ Label = Annotated[
 ]
 """A class, which from Python may be given in the target's own type."""
 Ids = Annotated[str | int | Path | Iterable[str | int], PlainValidator(listed)]
-AnyPath = Annotated[str | Path, AfterValidator(lambda path: Path(path))]
+AnyPath = Annotated[str | Path, AfterValidator(lambda path: Path(path).expanduser())]
 
 Algorithm = Literal["naive-bayes", "linear-svm", "knn", "svm", "mlp"]
 """From the simplest to the most complex. Each but `knn` has a module in `training/challengers/`."""
@@ -39,7 +40,7 @@ Algorithm = Literal["naive-bayes", "linear-svm", "knn", "svm", "mlp"]
 if TYPE_CHECKING:
     ScoreName = str
 else:
-    ScoreName = Literal[tuple(SCORES)]
+    ScoreName = Annotated[Literal[tuple(SCORES)], BeforeValidator(lambda name: str(name).replace("_", "-"))]
 
 
 class ReadOptions(BaseModel):
@@ -53,6 +54,18 @@ class ReadOptions(BaseModel):
     date_order: Annotated[Literal["dmy", "mdy"] | None, option("Reading the file", "How to read 03/04/2020.")] = None
     encoding: Annotated[str | None, option("Reading the file", "Needed unless UTF-8, UTF-16 or Windows-1252.")] = None
     sheet: Annotated[str | None, option("Reading the file", "The sheet of a workbook.")] = None
+    missing: Annotated[
+        Names, option("Reading the file", "A cell that marks a gap, such as -999, or COLUMN=CELL. Repeatable.")
+    ] = ()
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("expected a known encoding, such as cp1251") from None
+        return encoding
 
 
 class ClusterOptions(ReadOptions):
@@ -70,6 +83,9 @@ class ModelOptions(ClusterOptions):
     optional: Annotated[
         Names, option("Columns", "Accept missing values here although training had none. Repeatable.")
     ] = ()
+    case: Annotated[
+        Literal["ignore", "keep"] | None, option("Columns", "Whether Yes and yes are one level. By default they are.")
+    ] = None
     max_levels: Annotated[int, option("Columns", "Levels per category; rarer ones are pooled.", ge=1, le=1000)] = 32
     max_words: Annotated[int, option("Columns", "Words per text column.", ge=1, le=20_000)] = 1000
 
@@ -162,6 +178,10 @@ class PredictOptions(ClusterOptions):
     server: Annotated[str | None, option("Start here", "Or ask the server at HOST:PORT.")] = None
     out: Annotated[Path | None, option("Start here", "Write here instead of to standard output.")] = None
     version: Annotated[str | None, option("Start here", "A version other than the current one.")] = None
+
+    keep_going: Annotated[
+        bool, option("Start here", "Answer the other rows despite a bad cell, and say why in a column.")
+    ] = False
 
     name: Annotated[str, option("With --server", "Which of the server's models. By default its first.")] = ""
     token_file: Annotated[FilePath | None, option("With --server", "Holds the bearer token.")] = None

@@ -94,7 +94,7 @@ def test_a_file_without_a_header_is_matched_by_its_width(run, abalone, columns):
 
 def test_a_refused_row_is_named_by_its_line_and_spoils_no_file(run, abalone, tmp_path):
     lines = ABALONE.read_text().splitlines()
-    lines[3000] = "M,0.4,0.3,,0.5,0.2,0.1,0.1,9"
+    lines[3000] = "M,0.4,0.3,inf,0.5,0.2,0.1,0.1,9"
     (tmp_path / "t.csv").write_text("\n".join(lines))
     (tmp_path / "p.csv").write_text("earlier results")
     with serving(abalone) as address:

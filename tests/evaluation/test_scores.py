@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import bootstrap
 from sklearn import metrics
 
-from nearvote.evaluation.scores import SCORES
+from nearvote.evaluation.scores import SCORES, scores_for
 from samples import blobs, frame
 
 PEERS = {
@@ -27,9 +27,9 @@ def test_hold_out_figures(fit, classes):
         y, new_y = x[:, 0] ** 2, new_x[:, 0] ** 2 + 1
     model, result = fit(frame(x, y), test=frame(new_x, new_y), k=9, **{"positive": "class 0"} if classes == 2 else {})
     answer, test = model.predict(new_x), result["test"]
+    names = [score.key for score in scores_for("classify" if classes else "regress") if not score.of_probabilities]
     expected = {
-        name: PEERS[name](new_y, answer.labels or answer.values)
-        for name in list(PEERS)[slice(3) if classes else slice(3, 6)]
+        name: PEERS[name](new_y, answer.labels or answer.values) for name in names + ([] if classes else ["r2"])
     }
     if classes:
         expected["log_loss"] = metrics.log_loss(new_y, answer.probabilities)
@@ -74,9 +74,9 @@ def test_an_interval_is_that_of_scipys_bootstrap(fit, name):
 @pytest.mark.parametrize("name", SCORES)
 def test_every_score_can_choose_k(fit, name):
     x, y = blobs(apart=0.6)
-    _, result = fit(frame(x, x[:, 0] * x[:, 1] if name in ("rmse", "mae") else y), score=name, k_max=15)
+    _, result = fit(frame(x, x[:, 0] * x[:, 1] if SCORES[name].task == "regress" else y), score=name, k_max=15)
     assert result["cv"]["name"] == name
-    best = min if name in ("rmse", "mae", "log-loss") else max
+    best = min if SCORES[name].lower_is_better else max
     assert result["cv"]["score"][result["k"] - 1] == pytest.approx(best(result["cv"]["score"]))
     assert len(set(result["cv"]["score"])) > 5
 

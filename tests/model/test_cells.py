@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearvote.model.features.cells import is_missing, parse_date, parse_number
+from nearvote.model.features.cells import is_missing, parse_number
+from nearvote.model.features.moments import parse_date
+from nearvote.model.features.number import NumberFeature
 from nearvote.options import ReadOptions
 from nearvote.tables import read_table
 
@@ -29,11 +31,32 @@ def test_missing():
 
 def test_dates_take_iso_beside_the_format():
     assert parse_date("02/01/1970", "%d/%m/%Y") == parse_date("1970-01-02T01:00+01:00", "%d/%m/%Y") == 86_400
-    with pytest.raises(ValueError, match="isoformat"):
+    with pytest.raises(ValueError, match="does not match"):
         parse_date("02/01/1970", None)
 
 
-PIECES = ["0", "1", "234", ".", ",", " ", "\u00a0", "'", "-", "−", "+", "e", "inf", "Infinity", "NaN", "_", "?"]
+PIECES = [
+    "0",
+    "1",
+    "234",
+    ".",
+    ",",
+    " ",
+    "\u00a0",
+    "'",
+    "-",
+    "−",
+    "+",
+    "e",
+    "inf",
+    "Infinity",
+    "NaN",
+    "_",
+    "?",
+    "(",
+    ")",
+    "k",
+]
 
 
 @settings(deadline=None, max_examples=400)
@@ -46,5 +69,5 @@ def test_the_table_reader_agrees_on_any_cell(text, decimal):
             return "refused"
 
     table = read_table(pl.DataFrame({"x": [text]}), ReadOptions(decimal=decimal))
-    alone = outcome(lambda: "nan" if is_missing(text) else parse_number(text, decimal))
-    assert outcome(lambda: table.numbers("x")[0]) == alone
+    alone = outcome(lambda: NumberFeature(name="x").read(text, decimal))
+    assert outcome(lambda: table.read("x", NumberFeature(name="x")).values[0]) == alone

@@ -139,8 +139,9 @@ def test_every_way_of_passing_rows_gives_one_answer(abalone):
     ):
         assert_same(model.predict(form), model.predict(rows))
     assert_same(model.predict(rows[:, ::-1], names=model.features[::-1]), model.predict(rows))
+    assert_same(model.predict(named.with_columns(colour=1)), model.predict(rows))
     with pytest.raises(InvalidInputError, match='no feature "colour"'):
-        model.predict(named.with_columns(colour=1))
+        model.predict(named.with_columns(colour=1).to_dicts())
 
 
 def test_alone_in_a_batch_flat_and_pruned_are_identical(abalone):
@@ -171,7 +172,7 @@ def test_only_features_that_had_gaps_may_be_missing(churn, fit):
     row = customers(1).to_dicts()[0] | {"age": None}
     assert len(nearvote.load(churn).predict([row])) == 1
     for feature in ("spend", "plan", "joined"):
-        with pytest.raises(InvalidInputError, match=f'feature "{feature}".*--optional'):
+        with pytest.raises(InvalidInputError, match=f'feature "{feature}".*missing="flag"'):
             nearvote.load(churn).predict([row | {feature: "NA"}])
     model, _ = fit(customers(), "churn", optional="spend", k=3)
     median = customers()["spend"].median()

@@ -59,7 +59,7 @@ class Core:
         return caller
 
     def decode(self, caller):
-        return ProbabilitiesQuery(self.registry.get(""), as_rows(caller.rows), False, 0)
+        return ProbabilitiesQuery(self.registry.get(""), as_rows(caller.rows), False, False, 0)
 
     def work(self):
         while self.dispatcher.has_work:

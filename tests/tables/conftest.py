@@ -1,7 +1,8 @@
 import pytest
 
+from nearvote.fields import validated
 from nearvote.options import ReadOptions
-from nearvote.tables import decoding, formats, read_table
+from nearvote.tables import decoding, parquet, read_table
 
 
 @pytest.fixture
@@ -16,7 +17,9 @@ def save(tmp_path):
 
 @pytest.fixture
 def read(save):
-    return lambda content, expect=(), **options: read_table(save(content), ReadOptions(**options), expect=expect)
+    return lambda content, expect=(), **options: read_table(
+        save(content), validated(ReadOptions, options), expect=expect
+    )
 
 
 @pytest.fixture
@@ -24,9 +27,9 @@ def values():
     """Every column of a table as its kind, with None for missing."""
 
     def column(table, name):
-        if (kind := table.kind(name)) in ("category", "empty"):
+        if table.kind(name) in ("category", "empty"):
             return table.texts(name).to_list()
-        numbers = table.numbers(name) if kind == "number" else table.dates(name)[0]
+        numbers = table.numbers(name)
         return [number if number == number else None for number in numbers.tolist()]
 
     return lambda table: {name: column(table, name) for name in table.columns}
@@ -35,4 +38,4 @@ def values():
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(formats, "BATCH_CELLS", 200)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 200)

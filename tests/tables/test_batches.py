@@ -40,7 +40,7 @@ def test_a_late_fault_has_the_same_line_either_way(save):
 
 def test_what_one_batch_proves_holds_for_the_next(save):
     path = save("x;day\n2,5;13/01/1970\n" + "1,234;02/01/1970\n" * 1000)
-    *_, last = [(batch.numbers("x")[-1], batch.dates("day")[0][-1]) for batch in read_batches(path, decimal=".")]
+    *_, last = [(batch.numbers("x")[-1], batch.numbers("day")[-1]) for batch in read_batches(path, decimal=".")]
     assert last == (1.234, 86_400)
 
 
@@ -76,7 +76,7 @@ def test_fractions_keep_their_spelling_and_lines_whatever_the_later_blocks_hold(
         table.numbers("x")
 
 
-@pytest.mark.parametrize("cell", ["1e", "1.5x", "1.5 2", "-", ".", "1_0", "0x1", "1d3", "--1", "1.2.3"])
+@pytest.mark.parametrize("cell", ["1e", "1.5x", "1.5 2", "1_0", "0x1", "1d3", "--1", "1.2.3"])
 def test_a_late_cell_that_only_starts_like_a_number_is_refused(save, cell):
     with pytest.raises(InvalidInputError, match='line 902, column "x"'):
         read_table(save("x,y\n" + "1.5,2.5\n" * 900 + f"{cell},2.5\n")).numbers("x")

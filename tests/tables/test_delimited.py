@@ -105,6 +105,7 @@ def test_options_overrule_the_file(read, values):
         ("a,b\n" + "1,2,\n" * 600 + "1,2,3\n", 'line 602: "3" lies beyond the last column'),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a field opens with a quote"),
         ("x,1,2\n3,4,5\n6,7,8\n", "line 1 could be column names or data.*--no-header"),
+        ("a,b,c\n,kg,-\n" + "x,1,2\n" * 3, "line 2 holds units"),
         ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 holds totals"),
         (bytes(range(256)), "x.csv is not text.*--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "NUL bytes.*--encoding"),

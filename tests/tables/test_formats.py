@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from nearvote.options import ReadOptions
-from nearvote.tables import partitions, read_table
+from nearvote.tables import read_table
 from nearvote_client.errors import InvalidInputError
 
 FRAME = pl.DataFrame(
@@ -57,7 +57,7 @@ sys.modules["pyarrow"] = None
 import pandas as pd
 from nearvote.tables import read_table
 table = read_table(pd.DataFrame({"a": ["x", None], "t": pd.to_datetime(["1970-01-01T02:00+01:00", None])}))
-print(table.texts("a").to_list(), table.dates("t")[0].tolist())
+print(table.texts("a").to_list(), table.numbers("t").tolist())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['x', None] [3600.0, nan]\n"
 
@@ -75,8 +75,6 @@ def test_a_folder_is_its_parquet_files_in_order(tmp_path, values):
     pl.DataFrame({"y": ["b"], "x": [2.5]}).write_parquet(tmp_path / "b.parquet")
     pd.DataFrame({"x": [1], "y": ["a"]}, index=["r"]).to_parquet(tmp_path / "a.parquet")
     (tmp_path / "_SUCCESS").touch()
-    assert partitions(tmp_path) == [tmp_path / "a.parquet", tmp_path / "b.parquet"]
-    assert partitions(tmp_path / "a.parquet") == [tmp_path / "a.parquet"]
     assert values(read_table(tmp_path)) == {"x": [1, 2.5], "y": ["a", "b"]}
     pl.DataFrame({"x": [3]}).write_parquet(tmp_path / "c.parquet")
     with pytest.raises(InvalidInputError, match='only some of its files have the column "y"'):
@@ -92,11 +90,11 @@ def test_a_workbook_with_a_title_margins_and_two_sheets(tmp_path, values):
         for line, row in enumerate([["a", "b", "t"], [1, 2, datetime(1970, 1, 2, 1)], [3.5, 4], [5, 6]], 3):
             sheet.write_row(line, 1, row)
         sheet.write_formula(6, 2, "=1/0", None, "#DIV/0!")
-    with pytest.raises(InvalidInputError, match='"notes", "data"; choose one with --sheet'):
+    with pytest.raises(InvalidInputError, match='"notes" and "data"; choose one with --sheet'):
         read_table(path)
     table = read_table(path, ReadOptions(sheet="data"))
     assert table.columns == ["a", "b", "t"]
-    assert (table.numbers("a").tolist(), table.dates("t")[0][0]) == ([1, 3.5, 5], 90_000)
+    assert (table.numbers("a").tolist(), table.numbers("t")[0]) == ([1, 3.5, 5], 90_000)
     assert table.where(0) == "x.xlsx, line 5"
     with pytest.raises(InvalidInputError, match='line 7, column "b"'):
         table.numbers("b")
@@ -129,9 +127,8 @@ def test_a_file_cut_short_is_refused(read, writer):
 
 def test_json_lines(read, values):
     assert values(read('{"a": 1}\n\n{"a": 2.5, "b": "x"}\n{"a": "3"}\n')) == {"a": [1, 2.5, 3], "b": [None, "x", None]}
-    for content, line in ('{"a": 1}\n\n{"a": \n', 3), ('[{"a": 1}]', 1):
-        with pytest.raises(InvalidInputError, match=f"line {line}: expected one whole JSON object"):
-            read(content)
+    with pytest.raises(InvalidInputError, match="line 3: expected one whole JSON object"):
+        read('{"a": 1}\n\n{"a": \n')
 
 
 def test_a_missing_file_is_named(tmp_path):

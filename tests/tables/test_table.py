@@ -2,7 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from nearvote.model.features.cells import parse_date, parse_number
+from nearvote.model.features.cells import parse_number
+from nearvote.model.features.date import DateFeature
+from nearvote.model.features.moments import parse_date
 from nearvote_client.errors import InvalidInputError
 
 
@@ -14,6 +16,10 @@ def column(read):
 
 def at(*moment):
     return datetime(*moment, tzinfo=UTC).timestamp()
+
+
+def dates(table, stored_format=None):
+    return table.read("x", DateFeature(name="x", date_format=stored_format)).values
 
 
 def test_texts_are_kept_as_written(column):
@@ -33,7 +39,7 @@ def test_texts_are_kept_as_written(column):
         (["", "NA"], "empty"),
         (["nan", "NaN"], "empty"),
         (["1", "2", "3", "A/5"] * 5, "category"),
-        (["36 mos", "60 mos"] * 20, "category"),
+        (["36 mos", "60 mos"] * 20, "number"),
         (["1.2.10", "1.3.11"], "category"),
         (["2020-01-02", "?"], "date"),
         (["2020-01-02", "soon"] * 5, "category"),
@@ -47,12 +53,12 @@ def test_a_late_fraction_is_kept(column):
     assert column(*range(30_000), "2.6").numbers("x")[-2:].tolist() == [29_999, 2.6]
 
 
-@pytest.mark.parametrize("cell", ["#DIV/0!", "12 kg", "about 3", "(3)", "$4"])
+@pytest.mark.parametrize("cell", ["#DIV/0!", "12 kg", "about 3", "3-4", "$4"])
 def test_a_stray_cell_among_numbers_is_refused(column, cell):
     table = column(1, 2, cell, 4)
     assert table.kind("x") == "number"
-    with pytest.raises(InvalidInputError, match=r'x.csv, line 4, column "x".*--categorical or --ignore'):
-        table.numbers("x")
+    with pytest.raises(InvalidInputError, match=r'x.csv, line 4, column "x".*--missing=.*--ignore'):
+        table.numbers("x", "pass --ignore")
 
 
 def test_amounts_with_units_do_not_become_a_category(column):
@@ -100,19 +106,19 @@ def test_a_doubtful_mark_is_settled_by_the_file_or_the_option(read, column):
 def test_the_table_and_single_cells_agree_on_dates(column, values, cell, date_format, moment):
     table = column(cell, "NA")
     assert values(table)["x"] == [moment, None]
-    assert table.dates("x")[1] == date_format
+    assert DateFeature(name="x").as_found_in(table.column("x")).date_format == date_format
     assert parse_date(cell, date_format) == moment
 
 
 def test_a_doubtful_date_is_settled_by_the_option_then_the_file_then_the_stored_format(read, column):
     april, march = at(2020, 4, 3), at(2020, 3, 4)
-    assert column("03/04/2020", date_order="mdy").dates("x", "%d/%m/%Y")[0][0] == march
-    assert column("03/04/2020", "13/04/2020").dates("x", "%m/%d/%Y")[0][0] == april
-    assert read("x,y\n03/04/2020,04/13/2020\n").dates("x")[0][0] == march
-    assert column("03/04/2020").dates("x", "%d/%m/%Y %H:%M")[0][0] == april
-    assert column("03/04/2020").dates("x", "%d.%m.%Y")[0][0] == april
+    assert dates(column("03/04/2020", date_order="mdy"), "%d/%m/%Y")[0] == march
+    assert dates(column("03/04/2020", "13/04/2020"), "%m/%d/%Y")[0] == april
+    assert dates(read("x,y\n03/04/2020,04/13/2020\n"))[0] == march
+    assert dates(column("03/04/2020"), "%d/%m/%Y %H:%M")[0] == april
+    assert dates(column("03/04/2020"), "%d.%m.%Y")[0] == april
     with pytest.raises(InvalidInputError, match=r'line 2, column "x".*--date-order'):
-        column("03/04/2020").dates("x")
+        dates(column("03/04/2020"))
 
 
 @pytest.mark.parametrize("cell", ["soon", "04/13/2020", "31/02/2020"])
@@ -120,7 +126,7 @@ def test_a_stray_cell_among_dates_is_refused(column, cell):
     table = column("13/04/2020", "14/04/2020", cell)
     assert table.kind("x") == "date"
     with pytest.raises(InvalidInputError, match='line 4, column "x": expected a date'):
-        table.dates("x")
+        dates(table)
 
 
 def test_names_match_loosely_unless_that_is_ambiguous(read):

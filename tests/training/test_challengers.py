@@ -1,11 +1,13 @@
 """What is saved of a challenger answers as its scikit-learn estimator does."""
 
+from typing import get_args
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy.special import softmax
 
-from nearvote.options import FitOptions
+from nearvote.options import Algorithm, FitOptions
 from nearvote.training.challengers import fit_challenger
 from nearvote.training.challengers.examples import Examples, dense
 from nearvote.training.challengers.margins import margins_of
@@ -73,7 +75,7 @@ def test_counts_stay_counts(fit):
     np.testing.assert_allclose(model.predict([[2, 1, 0]]).probabilities[0], softmax(np.log(shares) @ [2, 1, 0]))
 
 
-@pytest.mark.parametrize("algorithm", ["naive-bayes", "linear-svm", "svm", "mlp"])
+@pytest.mark.parametrize("algorithm", [name for name in get_args(Algorithm) if name != "knn"])
 def test_a_saved_challenger_copes_with_a_one_row_class_and_is_the_same_alone(fit, algorithm):
     x, y = blobs(150, apart=4)
     y[0] = "lonely"
@@ -95,7 +97,7 @@ def test_best_is_the_simplest_within_one_standard_error(fit):
     ranking = result["comparison"]
     close = {each["model"] for each in ranking if each["cv"] >= ranking[0]["cv"] - ranking[0]["standard_error"]}
     assert result["algorithm"] == next(name for name in ("knn", "svm", "mlp") if name in close)
-    assert {each["model"] for each in ranking[3:]} == {"naive-bayes", "linear-svm", "baseline"}
+    assert not close & {"naive-bayes", "linear-svm", "baseline"}
 
 
 def test_a_kernel_svm_says_when_the_table_is_too_large(fit):

@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 
 from nearvote.commands.evaluate import evaluate_table
-from nearvote.commands.predict import predict_table
+from nearvote.commands.predict import TablePrediction
 from nearvote.commands.train import train
 from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions
 from nearvote.store.directory import find_version
@@ -45,14 +45,14 @@ def test_predict_and_evaluate_a_folder_of_parquet_files(cluster, churn, tmp_path
     for part in range(3):
         customers(500, seed=part).write_parquet(tmp_path / f"part-{part}.parquet")
     places = ({"model": churn}, {"model": churn, "scheduler": cluster.scheduler_address})
-    local, remote = (pl.concat(predict_table(tmp_path, PredictOptions(**place))) for place in places)
+    local, remote = (pl.concat(TablePrediction(tmp_path, PredictOptions(**place))) for place in places)
     assert_frame_equal(local, remote, check_exact=True)
     assert local["customer"][[0, 500, 1499]].to_list() == ["C-0-0000", "C-1-0000", "C-2-0499"]
     local, remote = (evaluate_table(tmp_path, EvaluateOptions(**place)) for place in places)
     assert local == remote
     customers(9).with_columns(spend=1e30).write_parquet(tmp_path / "part-3.parquet")
     with pytest.raises(InvalidInputError, match='feature "spend"'):
-        list(predict_table(tmp_path, PredictOptions(**places[1])))
+        list(TablePrediction(tmp_path, PredictOptions(**places[1])))
 
 
 def test_a_worker_killed_midway(cluster, tmp_path):

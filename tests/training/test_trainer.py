@@ -198,8 +198,8 @@ def test_identifier_like_columns_stay_out_unless_asked(fit):
     ("table", "options", "said"),
     [
         (frame(*blobs(40)), {"k": 41}, "--k 41 is more than the 32 training rows"),
-        (frame(*blobs(40)), {"k": 0}, "--k: input should be greater"),
-        (frame(*blobs(40)), {"kk": 3}, "--kk is not an option"),
+        (frame(*blobs(40)), {"k": 0}, "k: input should be greater"),
+        (frame(*blobs(40)), {"kk": 3}, "kk is not an option"),
         (frame(*blobs(40)), {"target": "Y "} | {"ignore": "y"}, "cannot be both"),
         (frame(*blobs(40)), {"score": "rmse"}, "does not fit the task"),
         (frame(*blobs(40)), {"task": "regress"}, "expected a number"),

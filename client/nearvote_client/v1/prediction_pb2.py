@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cnearvote/v1/prediction.proto\x12\x0bnearvote.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xa3\x01\n\x0ePredictRequest\x12\x1e\n\x04rows\x18\x01 \x03(\x0b\x32\x10.nearvote.v1.Row\x12\'\n\x06packed\x18\x02 \x01(\x0b\x32\x17.nearvote.v1.PackedRows\x12\x15\n\rfeature_names\x18\x03 \x03(\t\x12\x11\n\tneighbors\x18\x04 \x01(\x08\x12\r\n\x05model\x18\x05 \x01(\t\x12\x0f\n\x07version\x18\x06 \x01(\t\"<\n\x03Row\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12%\n\x05\x63\x65lls\x18\x02 \x03(\x0b\x32\x16.google.protobuf.Value\"M\n\nPackedRows\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\x0e\n\x06values\x18\x02 \x01(\x0c\x12\x0f\n\x07is_text\x18\x03 \x01(\x0c\x12\r\n\x05texts\x18\x04 \x03(\t\"\xb6\x01\n\x0fPredictResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12,\n\x0bpredictions\x18\x03 \x03(\x0b\x32\x17.nearvote.v1.Prediction\x12.\n\x06packed\x18\x04 \x01(\x0b\x32\x1e.nearvote.v1.PackedPredictions\x12\x0f\n\x07workers\x18\x05 \x01(\r\x12\x12\n\nlabel_type\x18\x06 \x01(\t\"\xd1\x01\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x15\n\rprobabilities\x18\x02 \x03(\x01\x12\x12\n\x05value\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06spread\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07novelty\x18\x05 \x01(\x01\x12\x14\n\x0cneeds_review\x18\x06 \x01(\x08\x12\x0e\n\x06unseen\x18\x07 \x03(\t\x12(\n\tneighbors\x18\x08 \x03(\x0b\x32\x15.nearvote.v1.NeighborB\x08\n\x06_valueB\t\n\x07_spread\"5\n\x08Neighbor\x12\x0b\n\x03row\x18\x01 \x01(\x03\x12\x10\n\x08\x64istance\x18\x02 \x01(\x01\x12\n\n\x02id\x18\x03 \x01(\t\"\xf6\x01\n\x11PackedPredictions\x12\x0f\n\x07winners\x18\x01 \x01(\x0c\x12\x15\n\rprobabilities\x18\x02 \x01(\x0c\x12\x0e\n\x06values\x18\x03 \x01(\x0c\x12\x0e\n\x06spread\x18\x04 \x01(\x0c\x12\x0f\n\x07novelty\x18\x05 \x01(\x0c\x12\x14\n\x0cneeds_review\x18\x06 \x01(\x0c\x12)\n\x06unseen\x18\x07 \x03(\x0b\x32\x19.nearvote.v1.UnseenLevels\x12\x15\n\rneighbor_rows\x18\x08 \x01(\x0c\x12\x1a\n\x12neighbor_distances\x18\t \x01(\x0c\x12\x14\n\x0cneighbor_ids\x18\n \x03(\t\"-\n\x0cUnseenLevels\x12\x0b\n\x03row\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\t\"9\n\x08RowError\x12\x0b\n\x03row\x18\x01 \x01(\x04\x12\x0f\n\x07\x66\x65\x61ture\x18\x02 \x01(\t\x12\x0f\n\x07problem\x18\x03 \x01(\t\"W\n\x14PredictStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.nearvote.v1.PredictRequest\x12\x11\n\tfirst_row\x18\x02 \x01(\x04\"G\n\x15PredictStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.nearvote.v1.PredictResponse\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xbb\x02\n\x10GetModelResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x0e\n\x06target\x18\x04 \x01(\t\x12&\n\x08\x66\x65\x61tures\x18\x05 \x03(\x0b\x32\x14.nearvote.v1.Feature\x12\x0f\n\x07\x63lasses\x18\x06 \x03(\t\x12\x11\n\talgorithm\x18\x07 \x01(\t\x12\t\n\x01k\x18\x08 \x01(\r\x12\x0e\n\x06metric\x18\t \x01(\t\x12\x0e\n\x06search\x18\n \x01(\t\x12\x11\n\tid_column\x18\x0b \x01(\t\x12\x0f\n\x07\x64\x65\x63imal\x18\x0c \x01(\t\x12\x19\n\x11neighbors_allowed\x18\r \x01(\x08\x12#\n\x06limits\x18\x0e \x01(\x0b\x32\x13.nearvote.v1.Limits\x12\x0f\n\x07\x63olumns\x18\x0f \x03(\t\"L\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08optional\x18\x03 \x01(\x08\x12\x13\n\x0b\x64\x61te_format\x18\x04 \x01(\t\"V\n\x06Limits\x12\x19\n\x11max_request_bytes\x18\x01 \x01(\r\x12\x10\n\x08max_rows\x18\x02 \x01(\r\x12\x1f\n\x17max_rows_with_neighbors\x18\x03 \x01(\r2\xfe\x01\n\x11PredictionService\x12\x44\n\x07Predict\x12\x1b.nearvote.v1.PredictRequest\x1a\x1c.nearvote.v1.PredictResponse\x12Z\n\rPredictStream\x12!.nearvote.v1.PredictStreamRequest\x1a\".nearvote.v1.PredictStreamResponse(\x01\x30\x01\x12G\n\x08GetModel\x12\x1c.nearvote.v1.GetModelRequest\x1a\x1d.nearvote.v1.GetModelResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cnearvote/v1/prediction.proto\x12\x0bnearvote.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xd7\x01\n\x0ePredictRequest\x12\x1e\n\x04rows\x18\x01 \x03(\x0b\x32\x10.nearvote.v1.Row\x12\'\n\x06packed\x18\x02 \x01(\x0b\x32\x17.nearvote.v1.PackedRows\x12\x15\n\rfeature_names\x18\x03 \x03(\t\x12\x11\n\tneighbors\x18\x04 \x01(\x08\x12\r\n\x05model\x18\x05 \x01(\t\x12\x0f\n\x07version\x18\x06 \x01(\t\x12\x14\n\x0c\x66lag_missing\x18\x07 \x01(\x08\x12\x1c\n\x14ignore_unknown_names\x18\x08 \x01(\x08\"<\n\x03Row\x12\x0e\n\x06values\x18\x01 \x03(\x01\x12%\n\x05\x63\x65lls\x18\x02 \x03(\x0b\x32\x16.google.protobuf.Value\"M\n\nPackedRows\x12\x0f\n\x07\x63olumns\x18\x01 \x01(\r\x12\x0e\n\x06values\x18\x02 \x01(\x0c\x12\x0f\n\x07is_text\x18\x03 \x01(\x0c\x12\r\n\x05texts\x18\x04 \x03(\t\"\xb6\x01\n\x0fPredictResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12,\n\x0bpredictions\x18\x03 \x03(\x0b\x32\x17.nearvote.v1.Prediction\x12.\n\x06packed\x18\x04 \x01(\x0b\x32\x1e.nearvote.v1.PackedPredictions\x12\x0f\n\x07workers\x18\x05 \x01(\r\x12\x12\n\nlabel_type\x18\x06 \x01(\t\"\xe2\x01\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x15\n\rprobabilities\x18\x02 \x03(\x01\x12\x12\n\x05value\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x06spread\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07novelty\x18\x05 \x01(\x01\x12\x14\n\x0cneeds_review\x18\x06 \x01(\x08\x12\x0e\n\x06unseen\x18\x07 \x03(\t\x12(\n\tneighbors\x18\x08 \x03(\x0b\x32\x15.nearvote.v1.Neighbor\x12\x0f\n\x07missing\x18\t \x03(\tB\x08\n\x06_valueB\t\n\x07_spread\"5\n\x08Neighbor\x12\x0b\n\x03row\x18\x01 \x01(\x03\x12\x10\n\x08\x64istance\x18\x02 \x01(\x01\x12\n\n\x02id\x18\x03 \x01(\t\"\xa2\x02\n\x11PackedPredictions\x12\x0f\n\x07winners\x18\x01 \x01(\x0c\x12\x15\n\rprobabilities\x18\x02 \x01(\x0c\x12\x0e\n\x06values\x18\x03 \x01(\x0c\x12\x0e\n\x06spread\x18\x04 \x01(\x0c\x12\x0f\n\x07novelty\x18\x05 \x01(\x0c\x12\x14\n\x0cneeds_review\x18\x06 \x01(\x0c\x12)\n\x06unseen\x18\x07 \x03(\x0b\x32\x19.nearvote.v1.UnseenLevels\x12\x15\n\rneighbor_rows\x18\x08 \x01(\x0c\x12\x1a\n\x12neighbor_distances\x18\t \x01(\x0c\x12\x14\n\x0cneighbor_ids\x18\n \x03(\t\x12*\n\x07missing\x18\x0b \x03(\x0b\x32\x19.nearvote.v1.UnseenLevels\"-\n\x0cUnseenLevels\x12\x0b\n\x03row\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\t\"9\n\x08RowError\x12\x0b\n\x03row\x18\x01 \x01(\x04\x12\x0f\n\x07\x66\x65\x61ture\x18\x02 \x01(\t\x12\x0f\n\x07problem\x18\x03 \x01(\t\"W\n\x14PredictStreamRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.nearvote.v1.PredictRequest\x12\x11\n\tfirst_row\x18\x02 \x01(\x04\"G\n\x15PredictStreamResponse\x12.\n\x08response\x18\x01 \x01(\x0b\x32\x1c.nearvote.v1.PredictResponse\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xbb\x02\n\x10GetModelResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04task\x18\x03 \x01(\t\x12\x0e\n\x06target\x18\x04 \x01(\t\x12&\n\x08\x66\x65\x61tures\x18\x05 \x03(\x0b\x32\x14.nearvote.v1.Feature\x12\x0f\n\x07\x63lasses\x18\x06 \x03(\t\x12\x11\n\talgorithm\x18\x07 \x01(\t\x12\t\n\x01k\x18\x08 \x01(\r\x12\x0e\n\x06metric\x18\t \x01(\t\x12\x0e\n\x06search\x18\n \x01(\t\x12\x11\n\tid_column\x18\x0b \x01(\t\x12\x0f\n\x07\x64\x65\x63imal\x18\x0c \x01(\t\x12\x19\n\x11neighbors_allowed\x18\r \x01(\x08\x12#\n\x06limits\x18\x0e \x01(\x0b\x32\x13.nearvote.v1.Limits\x12\x0f\n\x07\x63olumns\x18\x0f \x03(\t\"o\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08optional\x18\x03 \x01(\x08\x12\x13\n\x0b\x64\x61te_format\x18\x04 \x01(\t\x12\x0c\n\x04unit\x18\x05 \x01(\t\x12\x13\n\x0bgap_markers\x18\x06 \x03(\t\"V\n\x06Limits\x12\x19\n\x11max_request_bytes\x18\x01 \x01(\r\x12\x10\n\x08max_rows\x18\x02 \x01(\r\x12\x1f\n\x17max_rows_with_neighbors\x18\x03 \x01(\r2\xfe\x01\n\x11PredictionService\x12\x44\n\x07Predict\x12\x1b.nearvote.v1.PredictRequest\x1a\x1c.nearvote.v1.PredictResponse\x12Z\n\rPredictStream\x12!.nearvote.v1.PredictStreamRequest\x1a\".nearvote.v1.PredictStreamResponse(\x01\x30\x01\x12G\n\x08GetModel\x12\x1c.nearvote.v1.GetModelRequest\x1a\x1d.nearvote.v1.GetModelResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,35 +33,35 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'nearvote.v1.prediction_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PREDICTREQUEST']._serialized_start=76
-  _globals['_PREDICTREQUEST']._serialized_end=239
-  _globals['_ROW']._serialized_start=241
-  _globals['_ROW']._serialized_end=301
-  _globals['_PACKEDROWS']._serialized_start=303
-  _globals['_PACKEDROWS']._serialized_end=380
-  _globals['_PREDICTRESPONSE']._serialized_start=383
-  _globals['_PREDICTRESPONSE']._serialized_end=565
-  _globals['_PREDICTION']._serialized_start=568
-  _globals['_PREDICTION']._serialized_end=777
-  _globals['_NEIGHBOR']._serialized_start=779
-  _globals['_NEIGHBOR']._serialized_end=832
-  _globals['_PACKEDPREDICTIONS']._serialized_start=835
-  _globals['_PACKEDPREDICTIONS']._serialized_end=1081
-  _globals['_UNSEENLEVELS']._serialized_start=1083
-  _globals['_UNSEENLEVELS']._serialized_end=1128
-  _globals['_ROWERROR']._serialized_start=1130
-  _globals['_ROWERROR']._serialized_end=1187
-  _globals['_PREDICTSTREAMREQUEST']._serialized_start=1189
-  _globals['_PREDICTSTREAMREQUEST']._serialized_end=1276
-  _globals['_PREDICTSTREAMRESPONSE']._serialized_start=1278
-  _globals['_PREDICTSTREAMRESPONSE']._serialized_end=1349
-  _globals['_GETMODELREQUEST']._serialized_start=1351
-  _globals['_GETMODELREQUEST']._serialized_end=1383
-  _globals['_GETMODELRESPONSE']._serialized_start=1386
-  _globals['_GETMODELRESPONSE']._serialized_end=1701
-  _globals['_FEATURE']._serialized_start=1703
-  _globals['_FEATURE']._serialized_end=1779
-  _globals['_LIMITS']._serialized_start=1781
-  _globals['_LIMITS']._serialized_end=1867
-  _globals['_PREDICTIONSERVICE']._serialized_start=1870
-  _globals['_PREDICTIONSERVICE']._serialized_end=2124
+  _globals['_PREDICTREQUEST']._serialized_end=291
+  _globals['_ROW']._serialized_start=293
+  _globals['_ROW']._serialized_end=353
+  _globals['_PACKEDROWS']._serialized_start=355
+  _globals['_PACKEDROWS']._serialized_end=432
+  _globals['_PREDICTRESPONSE']._serialized_start=435
+  _globals['_PREDICTRESPONSE']._serialized_end=617
+  _globals['_PREDICTION']._serialized_start=620
+  _globals['_PREDICTION']._serialized_end=846
+  _globals['_NEIGHBOR']._serialized_start=848
+  _globals['_NEIGHBOR']._serialized_end=901
+  _globals['_PACKEDPREDICTIONS']._serialized_start=904
+  _globals['_PACKEDPREDICTIONS']._serialized_end=1194
+  _globals['_UNSEENLEVELS']._serialized_start=1196
+  _globals['_UNSEENLEVELS']._serialized_end=1241
+  _globals['_ROWERROR']._serialized_start=1243
+  _globals['_ROWERROR']._serialized_end=1300
+  _globals['_PREDICTSTREAMREQUEST']._serialized_start=1302
+  _globals['_PREDICTSTREAMREQUEST']._serialized_end=1389
+  _globals['_PREDICTSTREAMRESPONSE']._serialized_start=1391
+  _globals['_PREDICTSTREAMRESPONSE']._serialized_end=1462
+  _globals['_GETMODELREQUEST']._serialized_start=1464
+  _globals['_GETMODELREQUEST']._serialized_end=1496
+  _globals['_GETMODELRESPONSE']._serialized_start=1499
+  _globals['_GETMODELRESPONSE']._serialized_end=1814
+  _globals['_FEATURE']._serialized_start=1816
+  _globals['_FEATURE']._serialized_end=1927
+  _globals['_LIMITS']._serialized_start=1929
+  _globals['_LIMITS']._serialized_end=2015
+  _globals['_PREDICTIONSERVICE']._serialized_start=2018
+  _globals['_PREDICTIONSERVICE']._serialized_end=2272
 # @@protoc_insertion_point(module_scope)

@@ -7,20 +7,24 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PredictRequest(_message.Message):
-    __slots__ = ("rows", "packed", "feature_names", "neighbors", "model", "version")
+    __slots__ = ("rows", "packed", "feature_names", "neighbors", "model", "version", "flag_missing", "ignore_unknown_names")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
     NEIGHBORS_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    FLAG_MISSING_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_UNKNOWN_NAMES_FIELD_NUMBER: _ClassVar[int]
     rows: _containers.RepeatedCompositeFieldContainer[Row]
     packed: PackedRows
     feature_names: _containers.RepeatedScalarFieldContainer[str]
     neighbors: bool
     model: str
     version: str
-    def __init__(self, rows: _Optional[_Iterable[_Union[Row, _Mapping]]] = ..., packed: _Optional[_Union[PackedRows, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., neighbors: bool = ..., model: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+    flag_missing: bool
+    ignore_unknown_names: bool
+    def __init__(self, rows: _Optional[_Iterable[_Union[Row, _Mapping]]] = ..., packed: _Optional[_Union[PackedRows, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., neighbors: bool = ..., model: _Optional[str] = ..., version: _Optional[str] = ..., flag_missing: bool = ..., ignore_unknown_names: bool = ...) -> None: ...
 
 class Row(_message.Message):
     __slots__ = ("values", "cells")
@@ -59,7 +63,7 @@ class PredictResponse(_message.Message):
     def __init__(self, version: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., packed: _Optional[_Union[PackedPredictions, _Mapping]] = ..., workers: _Optional[int] = ..., label_type: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "probabilities", "value", "spread", "novelty", "needs_review", "unseen", "neighbors")
+    __slots__ = ("label", "probabilities", "value", "spread", "novelty", "needs_review", "unseen", "neighbors", "missing")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +72,7 @@ class Prediction(_message.Message):
     NEEDS_REVIEW_FIELD_NUMBER: _ClassVar[int]
     UNSEEN_FIELD_NUMBER: _ClassVar[int]
     NEIGHBORS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     label: str
     probabilities: _containers.RepeatedScalarFieldContainer[float]
     value: float
@@ -76,7 +81,8 @@ class Prediction(_message.Message):
     needs_review: bool
     unseen: _containers.RepeatedScalarFieldContainer[str]
     neighbors: _containers.RepeatedCompositeFieldContainer[Neighbor]
-    def __init__(self, label: _Optional[str] = ..., probabilities: _Optional[_Iterable[float]] = ..., value: _Optional[float] = ..., spread: _Optional[float] = ..., novelty: _Optional[float] = ..., needs_review: bool = ..., unseen: _Optional[_Iterable[str]] = ..., neighbors: _Optional[_Iterable[_Union[Neighbor, _Mapping]]] = ...) -> None: ...
+    missing: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, label: _Optional[str] = ..., probabilities: _Optional[_Iterable[float]] = ..., value: _Optional[float] = ..., spread: _Optional[float] = ..., novelty: _Optional[float] = ..., needs_review: bool = ..., unseen: _Optional[_Iterable[str]] = ..., neighbors: _Optional[_Iterable[_Union[Neighbor, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Neighbor(_message.Message):
     __slots__ = ("row", "distance", "id")
@@ -89,7 +95,7 @@ class Neighbor(_message.Message):
     def __init__(self, row: _Optional[int] = ..., distance: _Optional[float] = ..., id: _Optional[str] = ...) -> None: ...
 
 class PackedPredictions(_message.Message):
-    __slots__ = ("winners", "probabilities", "values", "spread", "novelty", "needs_review", "unseen", "neighbor_rows", "neighbor_distances", "neighbor_ids")
+    __slots__ = ("winners", "probabilities", "values", "spread", "novelty", "needs_review", "unseen", "neighbor_rows", "neighbor_distances", "neighbor_ids", "missing")
     WINNERS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -100,6 +106,7 @@ class PackedPredictions(_message.Message):
     NEIGHBOR_ROWS_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOR_DISTANCES_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOR_IDS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
     winners: bytes
     probabilities: bytes
     values: bytes
@@ -110,7 +117,8 @@ class PackedPredictions(_message.Message):
     neighbor_rows: bytes
     neighbor_distances: bytes
     neighbor_ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, winners: _Optional[bytes] = ..., probabilities: _Optional[bytes] = ..., values: _Optional[bytes] = ..., spread: _Optional[bytes] = ..., novelty: _Optional[bytes] = ..., needs_review: _Optional[bytes] = ..., unseen: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., neighbor_rows: _Optional[bytes] = ..., neighbor_distances: _Optional[bytes] = ..., neighbor_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+    missing: _containers.RepeatedCompositeFieldContainer[UnseenLevels]
+    def __init__(self, winners: _Optional[bytes] = ..., probabilities: _Optional[bytes] = ..., values: _Optional[bytes] = ..., spread: _Optional[bytes] = ..., novelty: _Optional[bytes] = ..., needs_review: _Optional[bytes] = ..., unseen: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., neighbor_rows: _Optional[bytes] = ..., neighbor_distances: _Optional[bytes] = ..., neighbor_ids: _Optional[_Iterable[str]] = ..., missing: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ...) -> None: ...
 
 class UnseenLevels(_message.Message):
     __slots__ = ("row", "features")
@@ -185,16 +193,20 @@ class GetModelResponse(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., task: _Optional[str] = ..., target: _Optional[str] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., algorithm: _Optional[str] = ..., k: _Optional[int] = ..., metric: _Optional[str] = ..., search: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., neighbors_allowed: bool = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Feature(_message.Message):
-    __slots__ = ("name", "kind", "optional", "date_format")
+    __slots__ = ("name", "kind", "optional", "date_format", "unit", "gap_markers")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     OPTIONAL_FIELD_NUMBER: _ClassVar[int]
     DATE_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    GAP_MARKERS_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     optional: bool
     date_format: str
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., optional: bool = ..., date_format: _Optional[str] = ...) -> None: ...
+    unit: str
+    gap_markers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., optional: bool = ..., date_format: _Optional[str] = ..., unit: _Optional[str] = ..., gap_markers: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Limits(_message.Message):
     __slots__ = ("max_request_bytes", "max_rows", "max_rows_with_neighbors")

@@ -31,13 +31,15 @@ def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
 
 @with_options(PredictOptions)
 def predict(table: TableFile, options: PredictOptions) -> None:
-    from nearvote.commands.predict import predict_table
+    from nearvote.commands.predict import TablePrediction
     from nearvote.tables import write_csv
 
     if options.out and options.out.exists() and Path(table).exists() and options.out.samefile(table):
         raise InvalidInputError(f"--out {options.out} is the input table, which would be lost")
+    answers = TablePrediction(table, options)
     with _output(options.out) as file:
-        write_csv(predict_table(table, options), file)
+        write_csv(answers, file)
+    show_notes(answers.notes)
 
 
 @with_options(EvaluateOptions)

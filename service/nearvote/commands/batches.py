@@ -1,9 +1,11 @@
 """A table larger than memory goes through a model batch by batch."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from nearvote.model.features.schema import Schema
 from nearvote.options import ReadOptions
@@ -11,7 +13,7 @@ from nearvote.tables import Source, Table, read_batches
 from nearvote.training.data.columns import naming_lines
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.runner import Runner
-from nearvote_client.errors import InvalidInputError
+from nearvote_client.errors import InvalidInputError, InvalidRowError
 from nearvote_client.results import Prediction, concatenate
 from nearvote_client.rows import Rows
 
@@ -26,6 +28,14 @@ class Batch(NamedTuple):
     rows: Rows
     data: Dataset | None = None
     """Set if `rows` are only the table's labelled ones."""
+    problems: dict[int, str] | None = None
+    """Set if a bad cell must not stop the work. It says what is wrong with each row that has one."""
+
+
+class Answers(NamedTuple):
+    prediction: Prediction
+    refusals: list[InvalidRowError]
+    """What `prediction` holds for these rows means nothing."""
 
 
 def batches_of(source: Source, schema: Schema, options: ReadOptions) -> Iterator[Table]:
@@ -39,24 +49,52 @@ def answer_batches(runner: Runner, model: "Model", batches: Iterator[Batch]) -> 
         for batch in batches:
             waiting.append(batch)
             for start in range(0, len(batch.rows.values), _TASK_ROWS):
-                rows = batch.rows.take(slice(start, start + _TASK_ROWS))
-                yield runner.submit(partial(_answer, rows, start, runner.threads), shared)
+                rows, keep_going = batch.rows.take(slice(start, start + _TASK_ROWS)), batch.problems is not None
+                yield runner.submit(partial(_answer_task, rows, start, keep_going, runner.threads), shared)
 
     parts: list[Prediction] = []
-    for part in runner.collect(tasks()):
-        table, rows, data = waiting[0]
-        if isinstance(part, InvalidInputError):
-            with naming_lines(table, data.numbers if data else None):
-                raise part
-        parts.append(part)
-        if sum(map(len, parts)) == len(rows.values):
+    for answers in runner.collect(tasks()):
+        batch = waiting[0]
+        if isinstance(answers, InvalidInputError):
+            with naming_lines(batch.table, batch.data.numbers if batch.data else None):
+                raise answers
+        parts.append(recorded(batch, answers))
+        if sum(map(len, parts)) == len(batch.rows.values):
             yield waiting.popleft(), concatenate(parts)
             parts.clear()
 
 
-def _answer(rows: Rows, first_row: int, threads: int | None, model: "Model") -> Prediction | InvalidInputError:
+def recorded(batch: Batch, answers: Answers) -> Prediction:
+    """The prediction, once its refusals are among the batch's problems."""
+    if batch.problems is not None:
+        for error in answers.refusals:
+            batch.problems.setdefault(error.row, error.at(batch.table.where(error.row)))
+    return answers.prediction
+
+
+def answer_rows(predict: Callable[[Rows], Prediction], rows: Rows, keep_going: bool, first_row: int = 0) -> Answers:
+    """With `keep_going`, a row that the model refuses is answered as a row of gaps, so that the rest stay in place."""
+    gaps = Rows(np.full((1, rows.values.shape[1]), np.nan), rows.names)
+    parts, refusals, waiting = [], [], [(first_row, rows)]
+    while waiting:
+        start, part = waiting.pop()
+        try:
+            parts.append(predict(part))
+        except InvalidRowError as error:
+            refusals.append(InvalidRowError(start + error.row, error.feature, error.problem))
+            if not keep_going or part is gaps:
+                raise refusals[-1] from None
+            before, after = part.take(slice(error.row)), part.take(slice(error.row + 1, None))
+            pieces = [(start + error.row + 1, after), (start + error.row, gaps), (start, before)]
+            waiting += [piece for piece in pieces if len(piece[1].values)]
+    return Answers(concatenate(parts), refusals)
+
+
+def _answer_task(
+    rows: Rows, first_row: int, keep_going: bool, threads: int | None, model: "Model"
+) -> Answers | InvalidInputError:
     """A refusal is returned, not raised, so that the caller knows which batch it is about."""
     try:
-        return model.predict_rows(rows, first_row=first_row, threads=threads)
+        return answer_rows(partial(model.predict_rows, flag_missing=True, threads=threads), rows, keep_going, first_row)
     except InvalidInputError as error:
         return error

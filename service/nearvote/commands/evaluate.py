@@ -15,7 +15,8 @@ from nearvote.options import EvaluateOptions
 from nearvote.results import EvaluateResult, Scorecard
 from nearvote.store.version import read_version
 from nearvote.tables import Source
-from nearvote.training.data.targets import dataset_from
+from nearvote.training.data.gaps import GapCount
+from nearvote.training.data.targets import Target, dataset_from
 from nearvote.training.runner import Progress, runner_for, silently
 from nearvote_client.errors import InvalidInputError, quoted
 
@@ -26,24 +27,30 @@ def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress 
     scorer = Scorer(model, scores["prior"], scores["positive"])
     histogram, rows_read = np.zeros((len(schema.features), BINS), np.int64), Counter[str]()
 
+    gaps, notes = GapCount(), list[str]()
+
     def labelled() -> Iterator[Batch]:
         for table in batches_of(source, schema, options):
             rows_read[table.name] += len(table)
-            if len(data := dataset_from(table, schema, manifest.provenance.target, manifest.task)):
-                yield Batch(table, data.rows, data)
+            notes[:] = table.notes
+            if len(data := dataset_from(table, schema, Target.of_version(manifest))):
+                yield Batch(table, data.rows, data.with_classes(model.classes))
 
     with runner_for(options.scheduler) as runner:
-        for (_, rows, data), prediction in answer_batches(runner, model, labelled()):
+        for (_, rows, data, _), prediction in answer_batches(runner, model, labelled()):
             assert data is not None
             scorer.add(data.classes, data.targets, prediction)
+            gaps.add(len(data), prediction.missing)
             histogram += profile.histogram(schema.read(rows).values)
             progress(f"Scored {scorer.rows:,} rows", 0, 1)
-    notes = []
+    [source_name] = rows_read
+    gaps.check(source_name)
+    notes += gaps.notes(source_name)
     if unlabelled := rows_read.total() - scorer.rows:
         notes.append(f"{unlabelled:,} rows have no target, and are left out.")
     if scorer.rows < FEWEST_ROWS:
         notes.append(f"With fewer than {FEWEST_ROWS} rows, chance alone can look like drift.")
-    card = scorer.scorecard(next(iter(rows_read)))
+    card = scorer.scorecard(source_name)
     drift = dict(zip(schema.names, profile.drift(histogram).tolist(), strict=True))
     return {
         "version": model.version,

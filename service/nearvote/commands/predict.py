@@ -1,57 +1,99 @@
 """`nearvote predict`: a table of any size in, a table of answers out."""
 
 from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from nearvote.commands.batches import Batch, answer_batches, batches_of
+from nearvote.commands.batches import Batch, answer_batches, answer_rows, batches_of, recorded
 from nearvote.model.features.kinds import FEATURE_KINDS
 from nearvote.model.features.schema import Schema
 from nearvote.options import PredictOptions
-from nearvote.tables import Source, Table
-from nearvote.training.data.columns import column_for, naming_lines, rows_from
+from nearvote.tables import Source
+from nearvote.training.data.columns import column_for, naming_lines, rows_despite_bad_cells, rows_from
+from nearvote.training.data.gaps import GapCount
 from nearvote.training.runner import runner_for
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.protocol import names_version
 from nearvote_client.results import ModelInfo, Prediction
 
-
-def predict_table(source: Source, options: PredictOptions) -> Iterator[pl.DataFrame]:
-    """The answers, in input order."""
-    return _predict_locally(source, options.model, options) if options.model else _predict_remotely(source, options)
+_REMEDY = "pass --keep-going to answer the other rows"
 
 
-def _predict_locally(source: Source, directory: Path, options: PredictOptions) -> Iterator[pl.DataFrame]:
-    from nearvote.store.version import read_version  # Faiss and numba, which asking a server does without
-
-    manifest, model, _ = read_version(directory, options.version)
-    schema = model.encoder.schema
-    batches = (Batch(table, rows_from(table, schema)) for table in batches_of(source, schema, options))
-    with runner_for(options.scheduler) as runner:
-        for batch, prediction in answer_batches(runner, model, batches):
-            yield _frame(batch.table, schema, manifest.provenance.id_column, prediction)
+class Answered(NamedTuple):
+    batch: Batch
+    prediction: Prediction
+    schema: Schema
+    id_column: str | None
 
 
-def _predict_remotely(source: Source, options: PredictOptions) -> Iterator[pl.DataFrame]:
-    """Fails rather than mix the answers of two versions."""
-    from nearvote_client import Client, Tls
+class TablePrediction:
+    """Iterate over it for the answers, in input order. After that, `notes` says what the user should know."""
 
-    files = (options.tls_ca, options.tls_cert, options.tls_key)
-    with Client(
-        options.server or "",
-        model=options.name,
-        tls=Tls(*files) if options.tls or any(files) else None,
-        token_file=options.token_file,
-        allow_cleartext_token=options.allow_cleartext_token,
-    ) as client:
-        info = client.get_model()
-        schema = _schema_of(info)
-        version = info.version if names_version(options.version or info.version, info.version) else options.version
-        for table in batches_of(source, schema, options):
-            with naming_lines(table):
-                prediction = client.predict(rows_from(table, schema), version=version or "")
-            yield _frame(table, schema, info.id_column, prediction)
+    def __init__(self, source: Source, options: PredictOptions) -> None:
+        self._source, self._options = source, options
+        self.notes: list[str] = []
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        gaps, held_back, refused, rows = GapCount(), [], list[str](), 0
+        for answered in self._locally(self._options.model) if self._options.model else self._remotely():
+            table, problems, prediction = answered.batch.table, answered.batch.problems or {}, answered.prediction
+            missing = {row: features for row, features in prediction.missing.items() if row not in problems}
+            gaps.add(len(table) - len(problems), missing)
+            refused += (problems[row] for row in sorted(problems))
+            rows += len(table)
+            held_back.append(_frame(answered))
+            if not gaps.empty_features and len(refused) < rows:  # Otherwise the whole table may yet be refused.
+                yield from held_back
+                held_back.clear()
+        gaps.check(table.name)
+        if len(refused) == rows:
+            raise InvalidInputError(f"no row could be answered; {refused[0]}")
+        self.notes = [*table.notes, *gaps.notes(table.name, ", and their rows are flagged in needs_review")]
+        if refused:
+            self.notes.append(f"{len(refused):,} of {rows:,} rows have no answer, and the column error says why.")
+
+    def _batches(self, schema: Schema) -> Iterator[Batch]:
+        for table in batches_of(self._source, schema, self._options):
+            if self._options.keep_going:
+                rows, problems = rows_despite_bad_cells(table, schema)
+                yield Batch(table, rows, problems=problems)
+            else:
+                yield Batch(table, rows_from(table, schema, _REMEDY))
+
+    def _locally(self, directory: Path) -> Iterator[Answered]:
+        from nearvote.store.version import read_version  # Faiss and numba, which asking a server does without
+
+        manifest, model, _ = read_version(directory, self._options.version)
+        schema = model.encoder.schema
+        with runner_for(self._options.scheduler) as runner:
+            for batch, prediction in answer_batches(runner, model, self._batches(schema)):
+                yield Answered(batch, prediction, schema, manifest.provenance.id_column)
+
+    def _remotely(self) -> Iterator[Answered]:
+        """Fails rather than mix the answers of two versions."""
+        from nearvote_client import Client, Tls
+
+        options = self._options
+        files = (options.tls_ca, options.tls_cert, options.tls_key)
+        with Client(
+            options.server or "",
+            model=options.name,
+            tls=Tls(*files) if options.tls or any(files) else None,
+            token_file=options.token_file,
+            allow_cleartext_token=options.allow_cleartext_token,
+        ) as client:
+            info = client.get_model()
+            schema = _schema_of(info)
+            version = info.version if names_version(options.version or info.version, info.version) else options.version
+            predict = partial(client.predict, missing="flag", version=version or "")
+            for batch in self._batches(schema):
+                with naming_lines(batch.table):
+                    answers = answer_rows(predict, batch.rows, options.keep_going)
+                yield Answered(batch, recorded(batch, answers), schema, info.id_column)
 
 
 def _schema_of(info: ModelInfo) -> Schema:
@@ -60,19 +102,28 @@ def _schema_of(info: ModelInfo) -> Schema:
     for each in info.features:
         if each.kind not in FEATURE_KINDS:
             raise InvalidInputError(f"the server's model has a feature of the kind {each.kind!r}; upgrade nearvote")
-        feature_class, date_format = FEATURE_KINDS[each.kind], each.date_format or None
-        features.append(feature_class(kind=each.kind, name=each.name, optional=each.optional, date_format=date_format))
+        feature = FEATURE_KINDS[each.kind](**asdict(each))
+        features.append(replace(feature, date_format=each.date_format or None))
     return Schema(tuple(features), tuple(info.columns), "," if info.decimal == "," else ".")
 
 
-def _frame(table: Table, schema: Schema, id_column: str | None, prediction: Prediction) -> pl.DataFrame:
+def _frame(answered: Answered) -> pl.DataFrame:
+    (table, _, _, problems), prediction, schema, id_column = answered
     arrays = prediction.columns()
-    unseen = arrays.pop("unseen")
+    unseen, _ = arrays.pop("unseen"), arrays.pop("missing")
     columns: dict[str, object] = dict(arrays)
     if prediction.classes:  # A file gets each label as the training table wrote it, such as 007 or True.
         columns["prediction"] = pl.Series(prediction.classes).gather(prediction.winners)
     if schema.has_levels.any():
         columns["unseen"] = pl.Series(unseen.tolist(), dtype=pl.String).replace("", None)
+    frame = pl.DataFrame(columns)
+    if problems is not None:
+        errors = pl.Series("error", list(map(problems.get, range(len(table)))), pl.String)
+        frame = frame.select(pl.when(errors.is_null()).then(pl.all())).with_columns(
+            errors, needs_review=errors.is_not_null() | frame["needs_review"]
+        )
     if id_column and (column := column_for(table, schema, id_column)):
-        columns = {f"{id_column}_id" if id_column in columns else id_column: table.texts(column)} | columns
-    return pl.DataFrame(columns)
+        frame.insert_column(
+            0, table.texts(column).alias(f"{id_column}_id" if id_column in frame.columns else id_column)
+        )
+    return frame

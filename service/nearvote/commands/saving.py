@@ -1,6 +1,7 @@
 """Adds a finished model and its report to a model directory."""
 
 import json
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from nearvote.training.trainer import Trained
 
 
 def save(directory: Path, trained: Trained, make_current: bool) -> TrainResult:
-    model, summary, provenance = trained.model, trained.summary.copy(), trained.provenance
+    model, summary, provenance = trained.model, deepcopy(trained.summary), trained.provenance
     summary["notes"] = [*summary["notes"], *order_notes(directory, model.encoder.schema.names)]
     with new_version(directory) as (version, folder):
         report: Report = {"version": version, **summary, "provenance": origin_of(provenance)}

@@ -19,8 +19,10 @@ from nearvote.store.directory import find_version, now
 from nearvote.store.manifest import REPORT_JSON, Manifest, Provenance
 from nearvote.store.version import read_version
 from nearvote.tables import read_table
-from nearvote.training.data.columns import ids_of, naming_lines
-from nearvote.training.data.targets import dataset_from
+from nearvote.training.data.columns import ids_of, naming_lines, require_column
+from nearvote.training.data.gaps import GapCount
+from nearvote.training.data.spellings import merged_spellings
+from nearvote.training.data.targets import Target, dataset_from
 from nearvote.training.fit.decision import check_new_classes
 from nearvote.training.trainer import Trained, library_versions
 from nearvote_client.errors import InvalidInputError, quoted
@@ -60,16 +62,24 @@ def _no_rows(model: Model) -> NewRows:
 
 def _read_rows(options: UpdateOptions, manifest: Manifest, model: Model) -> tuple[NewRows, list[str]]:
     """The rows to add, and notes about them."""
-    schema, provenance, notes = model.encoder.schema, manifest.provenance, []
-    table = read_table(options.add, options, expect=schema.columns)
+    schema, provenance, target = model.encoder.schema, manifest.provenance, Target.of_version(manifest)
+    table = read_table(options.add, options, expect=schema.columns, decimal=schema.decimal)
     weight_column = provenance.options.get("sample_weight")
-    data = dataset_from(table, schema, provenance.target, manifest.task, str(weight_column or ""))
+    data = dataset_from(table, schema, target, str(weight_column or ""))
     if not len(data):
         raise InvalidInputError(f"{table.name} has no row with a target")
     data = data.with_classes(model.classes)
     check_new_classes(model.decision, model.classes, data.classes)
     with naming_lines(table, data.numbers):
-        points, _, unseen = model.encoder.encode(data.rows)
+        points, _, unseen, missing = model.encoder.encode(data.rows, flag_missing=True)
+    gaps = GapCount()
+    gaps.add(len(data), missing)
+    gaps.check(table.name)
+    notes = [*table.notes, *gaps.notes(table.name)]
+    if model.classes and (
+        merged := merged_spellings(target.labels(table, require_column(table, schema, provenance.target)))
+    ):
+        notes.append(f"Among the labels, {merged}.")
     if len(data) < len(table):
         notes.append(f"{len(table) - len(data):,} rows have no target or a weight of 0, and are left out.")
     if new := data.classes[len(model.classes) :]:

@@ -29,5 +29,7 @@ def interval_of(score: Score, value: float, rows: int, sample: tuple[Array, Esti
     scores = [score.of(targets[each], estimate.take(each), positive) for each in resamples]
     half = _Z * float(np.nanstd(scores)) * (size / rows) ** 0.5
     if score.lower_is_better:
-        return [max(value - half, 0), value + half]
-    return [max(value - half, 0), min(value + half, 1)] if half > 1e-9 else wilson_interval(value, rows)
+        return [max(value - half, score.lowest), value + half]
+    if half <= 1e-9 and value >= 0:
+        return wilson_interval(value, rows)
+    return [max(value - half, score.lowest), min(value + half, 1)]

@@ -60,6 +60,8 @@ class Score(Figure):
     finish: Callable[[Array], Floats] = measures.mean
     """Turns counts, which may have been added up over blocks of rows, into the score."""
     of_probabilities: bool = False
+    lowest: float = 0.0
+    """The least value that it can have. The greatest is 1, unless lower is better."""
     ranks: bool = False
     """Whether it judges how one class ranks against the rest, and so needs rows of two classes."""
 
@@ -136,8 +138,9 @@ SCORES: dict[str, Score] = {each.name: each for each in FIGURES.values() if isin
 
 
 def figure_named(name: str) -> Figure:
-    """By its name or by its key."""
-    return FIGURES[name.replace("-", "_")]
+    """By its name or by its key. A model may name a score that only a later release has."""
+    key = name.replace("-", "_")
+    return FIGURES.get(key) or Figure(name, amount, key=key)
 
 
 def scores_for(task: Task) -> list[Score]:

@@ -29,8 +29,12 @@ def subgroup_scores(
 
 def _groups(table: Table, column: str, rows: Ints) -> tuple[Ints, list[str]]:
     """Each row's group, and their names. Numbers with many values go by quartile."""
-    codes, names = table.column(column).texts()
+    codes, names, _ = table.column(column).texts()
     codes = codes[rows]
+    if table.kind(column) == "number":  # Texts are in alphabetical order, in which 10 comes before 9.
+        numbers, first = np.unique(table.numbers(column)[rows], return_index=True)
+        names = [names[int(code)] for code in codes[first[~np.isnan(numbers)]]]
+        codes = np.searchsorted(numbers, table.numbers(column)[rows]).astype(np.float64)
     if len(np.unique(codes)) > SHOWN_CLASSES and table.kind(column) == "number":
         numbers = table.numbers(column)[rows]
         cuts = np.unique(np.nanquantile(numbers, np.linspace(0, 1, 5), method="nearest"))

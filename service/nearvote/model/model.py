@@ -19,8 +19,8 @@ from nearvote.model.search.distance import Points, SearchResult
 from nearvote.model.threads import map_blocks
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.labels import LabelType, label_type_of
-from nearvote_client.results import Neighbors, Prediction, concatenate
-from nearvote_client.rows import Rows, as_rows
+from nearvote_client.results import Neighbors, Prediction, RowFeatures, concatenate
+from nearvote_client.rows import OnMissing, Rows, as_rows, flags_missing
 
 
 class NewRows(NamedTuple):
@@ -65,14 +65,18 @@ class Model:
         """The number of neighbours behind an answer, or None for a challenger."""
         return self.predictor.k
 
-    def predict(self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False) -> Prediction:
+    def predict(
+        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, missing: OnMissing = "refuse"
+    ) -> Prediction:
         """Answer rows of raw cells in this process.
 
         Args:
             rows: A 2-D array or lists, matched by position; or dicts or a pandas or polars frame, matched by name.
-                A cell is a number, text, a boolean, a date, or None or NaN if it is missing.
+                A cell is a number, text, a boolean, a date or time, or None or NaN if it is missing. A frame's
+                other columns are ignored.
             names: The names of the columns of an array or of lists.
             neighbors: Also return the k nearest training rows.
+            missing: "flag" fills a gap in a feature that had none in training, and flags the row for review.
 
         Returns:
             A `Prediction`. Its `predictions` hold one answer for each row in the target's own type, its
@@ -86,7 +90,9 @@ class Model:
             >>> model.predict([{"plan": "pro", "age": 31}]).predictions
             array(['No'], dtype=object)
         """
-        return self.predict_rows(as_rows(rows, names), neighbors=neighbors)
+        return self.predict_rows(
+            as_rows(rows, names, self.encoder.schema.names), neighbors=neighbors, flag_missing=flags_missing(missing)
+        )
 
     def predict_rows(
         self,
@@ -94,7 +100,8 @@ class Model:
         *,
         neighbors: bool = False,
         first_row: int = 0,
-        strict: bool = True,
+        flag_missing: bool = False,
+        clip: bool = False,
         threads: int | None = None,
         after_block: Callable[[Encoded, Prediction], None] | None = None,
     ) -> Prediction:
@@ -102,7 +109,7 @@ class Model:
 
         def answer_block(block: slice) -> Prediction:
             part = rows if block.stop - block.start == len(rows.values) else rows.take(block)
-            encoded = self.encoder.encode(part, first_row + block.start, strict=strict)
+            encoded = self.encoder.encode(part, first_row + block.start, flag_missing=flag_missing, clip=clip)
             prediction = self.answer(encoded, neighbors)
             if after_block:
                 after_block(encoded, prediction)
@@ -112,9 +119,15 @@ class Model:
 
     def answer(self, encoded: Encoded, neighbors: bool = False) -> Prediction:
         """Answer one block of encoded rows on the calling thread."""
-        return self.answer_points(self.projection.apply(encoded.points), encoded.unseen, neighbors)
+        return self.answer_points(self.projection.apply(encoded.points), neighbors, encoded.unseen, encoded.missing)
 
-    def answer_points(self, points: Float32s, unseen: dict[int, list[str]], neighbors: bool = False) -> Prediction:
+    def answer_points(
+        self,
+        points: Float32s,
+        neighbors: bool = False,
+        unseen: RowFeatures | None = None,
+        missing: RowFeatures | None = None,
+    ) -> Prediction:
         """Answer points that are already in the space of the search."""
         k = self.predictor.k
         if neighbors and k is None:
@@ -122,9 +135,19 @@ class Model:
         nearest = self.search.nearest(points, k or 1)
         estimate = self.decision.decide(self.predictor.estimate(points, nearest))
         novelty, needs_review = self.decision.review(estimate, nearest.distances[:, 0])
+        if missing:
+            needs_review[list(missing)] = True
         shown = self._neighbors(nearest) if neighbors else None
         return Prediction(
-            self.version, list(self.classes), *estimate, novelty, needs_review, unseen, shown, self.label_type
+            self.version,
+            list(self.classes),
+            *estimate,
+            novelty,
+            needs_review,
+            unseen or {},
+            shown,
+            self.label_type,
+            missing or {},
         )
 
     def with_rows(self, kept: Bools, added: NewRows) -> "Model":

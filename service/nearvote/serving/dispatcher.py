@@ -67,7 +67,7 @@ class Dispatcher:
             if self._light_seconds > self._options.max_backlog and self._light:
                 raise _overloaded()
             # Encoding is where rows are refused, so it is done before merging: one caller's mistake stays theirs.
-            encoded = query.loaded.model.encoder.encode(query.rows, query.first_row)
+            encoded = query.loaded.model.encoder.encode(query.rows, query.first_row, flag_missing=query.flag_missing)
         except Exception as error:
             return self._call_log.failed(exchange, error)
         self._light.append(_Waiting(exchange, query, encoded, seconds))
@@ -150,6 +150,7 @@ class Dispatcher:
         prediction = query.loaded.model.predict_rows(
             query.rows,
             neighbors=query.neighbors,
+            flag_missing=query.flag_missing,
             first_row=query.first_row,
             threads=self._threads,
             after_block=after_block,

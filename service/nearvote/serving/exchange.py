@@ -76,6 +76,7 @@ class Query(ABC):
     loaded: LoadedVersion
     rows: Rows
     neighbors: bool
+    flag_missing: bool
     first_row: int
     """The number that an error gives to the first of the rows."""
 

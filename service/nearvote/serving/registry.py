@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -67,15 +66,15 @@ def open_version(name: str, directory: Path, version: str | None, options: Serve
     """Verify, load and warm up."""
     manifest, model, profile = read_version(directory, version, options.search)
     points = model.search.points.vectors[:: -(-manifest.rows // _WARM_UP_ROWS)].copy()
-    model.answer_points(points[:1], {})
+    model.answer_points(points[:1])
     started = time.thread_time()
-    model.answer_points(points, {})
+    model.answer_points(points)
     seconds = (time.thread_time() - started) / len(points)
 
     # The most that one row's answer can take, in either form of response.
     labels = [len(label.encode()) + 4 for label in model.classes]
     schema = model.encoder.schema
-    flagged = sum(len(name.encode()) + 4 for name in compress(schema.names, schema.has_levels))
+    flagged = sum(len(name.encode()) + 4 for name in schema.names)  # Each may be named as unseen or as missing.
     row_bytes = 64 + 8 * len(labels) + max(labels, default=0) + flagged
     neighbor_bytes = (model.k or 0) * (32 + int(np.diff(model.origins.id_starts).max(initial=0)))
     room = MAX_RESPONSE_BYTES - sum(labels) - 1024

@@ -88,7 +88,9 @@ def find_version(directory: Path, version: str | None = None) -> Path:
         if version and names_version(version, name):
             return directory / "versions" / name
     if version:
-        raise NotFoundError(f"{directory} has no version {version}; `nearvote versions {directory}` lists them")
+        raise NotFoundError(
+            f"{directory} has no version {version}; `nearvote versions {directory}` lists them, as in v1"
+        )
     if known:
         raise NotFoundError(f"{directory} has no current version; run `nearvote promote {directory} {known[-1]}`")
     raise NotFoundError(f"{directory} holds no model; `nearvote train TABLE --target COL --out {directory}` makes one")

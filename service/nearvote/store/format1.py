@@ -22,4 +22,9 @@ def migrated(old: Any) -> Any:
         {key: feature[key] for key in ("kind", "name", "optional", "date_format", *_FEATURE_KEYS[feature["kind"]])}
         for feature in old["features"]
     ]
+    for feature in manifest["features"]:
+        if feature["kind"] == "text":
+            feature["composes"] = False
+    target = {"kind": "category" if old["classes"] else "number", "name": old["provenance"]["target"]}
+    manifest["provenance"] = old["provenance"] | {"target_feature": target}
     return manifest

@@ -30,6 +30,8 @@ class Provenance(Record):
 
     created: str
     target: str
+    target_feature: Annotated[AnyFeature, Field(discriminator="kind")]
+    """How the cells of the target column are written."""
     id_column: str | None
     source: str
     source_sha256: str

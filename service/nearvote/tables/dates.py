@@ -5,7 +5,7 @@ from typing import Literal
 
 import polars as pl
 
-from nearvote.model.features.cells import parse_date
+from nearvote.model.features.moments import PERIOD, WEEK, parse_date
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -16,12 +16,15 @@ _SHAPES = (
     f"[0-9]{{4}}[-/.][01]?[0-9][-/.]{_DAY}",
     f"{_DAY}[-/]{_DAY}[-/]{_YEAR}",
     # With dots, anything shorter is more likely a version number.
-    rf"{_DAY}\.{_DAY}\.[0-9]{{4}}|[0-3][0-9]\.[01][0-9]\.[0-9]{{2}}",
+    rf"{_DAY}\.{_DAY}\.[0-9]{{4}}|(?:0[1-9]|[12][0-9]|3[01])\.(?:0[1-9]|1[0-2])\.[0-9]{{2}}",
     f"{_DAY}[- ]{_MONTH}[- ]{_YEAR}",
     f"{_MONTH} {_DAY},? [0-9]{{4}}",
 )
 DATE = rf"^(?:{'|'.join(_SHAPES)})(?:[T ][0-9]{{1,2}}:[0-9]{{2}}[-+:.,0-9 ]*(?i:z|utc|[ap]m)?)?$"
 """What a stripped date looks like, in syntax that Python and polars read alike."""
+
+DATE_OR_PERIOD = f"{DATE}|^(?:{PERIOD}|{WEEK}|{_MONTH}[- ][12][0-9]{{3}}|(?:0?[1-9]|1[0-2])/[12][0-9]{{3}})$"
+"""A week, a month or a quarter stands for its first day."""
 
 _ABOVE_12 = "(?:1[3-9]|2[0-9]|3[01])"
 _PROOFS: dict[DateOrder, str] = {
@@ -38,6 +41,7 @@ _UNMISTAKABLE = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"),
     *("%d %b %Y", "%d-%b-%Y", "%d %b %y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y"),
     *("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"),
+    *("%b %Y", "%b-%Y", "%B %Y", "%B-%Y", "%m/%Y"),
 )
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f")
 _TIMES = (
@@ -53,7 +57,7 @@ def proven_order(texts: pl.Series) -> DateOrder | None:
 
 
 def order_of(date_format: str | None) -> DateOrder | None:
-    if date_format is None or "%m" not in date_format:
+    if date_format is None or "%m" not in date_format or "%d" not in date_format:
         return None
     return "dmy" if date_format.startswith("%d") else "mdy" if date_format.startswith("%m") else None
 
@@ -70,5 +74,5 @@ def formats_of(text: str, order: DateOrder | None, *, dots_follow_order: bool) -
 def seconds(text: str, date_format: str | None) -> float | None:
     try:
         return parse_date(text, date_format)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None

@@ -4,15 +4,13 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain, islice
 
 import numpy as np
 import polars as pl
 
-from nearvote.model.features.cells import is_number
-from nearvote.options import ReadOptions
 from nearvote.tables.layout import SAMPLE_LINES, Layout, find_layout
+from nearvote.tables.opening import Opening
 from nearvote.tables.parts import Part, refuse_totals
 from nearvote.tables.records import (
     SPACES,
@@ -29,10 +27,8 @@ from nearvote_client.errors import InvalidInputError
 EXCEL_HINT = re.compile(rb'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 
 
-def read_delimited(blocks: Iterator[bytes], name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
-    def where(line: int) -> str:
-        return f"{name}, line {line}"
-
+def read_delimited(blocks: Iterator[bytes], opening: Opening) -> Iterator[Part]:
+    options, expect, where = opening.options, opening.expect, opening.where
     start = next(blocks, b"")
     while len(_first_lines(start, SAMPLE_LINES)) == len(start) and (block := next(blocks, b"")):
         start += block
@@ -46,43 +42,15 @@ def read_delimited(blocks: Iterator[bytes], name: str, options: ReadOptions, exp
     if sample := sample_records(head, separator):
         layout = find_layout(sample, options.header, expect, where)
         data = chain([start[len(_first_lines(start, layout.first_line - 1)) :]], blocks)
-        floats = _fractions(sample, layout) if separator == "," and options.decimal != "," else set()
-        for part in refuse_totals(_split(data, separator, layout, floats, where), where):
+        for part in refuse_totals(_split(data, separator, layout, where), where):
             yield replace(part, separator=separator)
-
-
-def _fractions(sample: Sequence[Record], layout: Layout) -> set[int]:
-    """The columns whose first cells are all numbers, and include one that can only have a decimal point."""
-    rows = [fields for line, fields in sample if line >= layout.first_line and len(fields) == layout.width][:20]
-    return {
-        index
-        for index in layout.names
-        if all(is_number(row[index], ".") for row in rows) and not all(is_number(row[index], ",") for row in rows)
-    }
-
-
-def _with_floats(block: bytes, line: int, layout: Layout, floats: set[int], where: Callable[[int], str]) -> Part | None:
-    """Read a block with no quotes straight into floats, at half the cost of going through text; None if it resists."""
-
-    def spelling(index: int) -> pl.Series:
-        return pl.read_csv(block, has_header=False, columns=[index], infer_schema=False).to_series()
-
-    if not floats or b'"' in block or (fields := split_regular(block, ",", layout.width, floats)) is None:
-        return None
-    # A column without gaps shows that no row is blank, so the spellings will line up.
-    if all(fields.to_series(index).has_nulls() for index in floats):
-        return None
-    part = layout.select(fields, np.arange(line, line + fields.height), where)
-    return replace(part, spellings={layout.names[index]: partial(spelling, index) for index in floats})
 
 
 def _first_lines(block: bytes, count: int) -> bytes:
     return b"".join(islice(io.BytesIO(block), count))
 
 
-def _split(
-    blocks: Iterator[bytes], separator: str, layout: Layout, floats: set[int], where: Callable[[int], str]
-) -> Iterator[Part]:
+def _split(blocks: Iterator[bytes], separator: str, layout: Layout, where: Callable[[int], str]) -> Iterator[Part]:
     """Make a part of each block, in the quickest way that the block allows."""
     line, unfinished = layout.first_line, b""
     # The empty block marks the end, where an open quote can wait no longer.
@@ -90,10 +58,6 @@ def _split(
         block, unfinished = unfinished + arrived, b""
         if not block:
             return
-        if part := _with_floats(block, line, layout, floats, where):
-            yield part
-            line += part.frame.height
-            continue
         if (fields := split_regular(block, separator, layout.width)) is not None:
             yield layout.select(fields, np.arange(line, line + fields.height), where)
             line += fields.height

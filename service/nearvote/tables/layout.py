@@ -10,12 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearvote.model.features.cells import is_missing, is_number
-from nearvote.model.features.names import fold
 from nearvote.tables.dates import DATE
-from nearvote.tables.names import INDEX_NAMES, distinct_names, is_positional, positional
 from nearvote.tables.parts import Part
 from nearvote.tables.records import Record
 from nearvote_client.errors import InvalidInputError
+from nearvote_client.names import INDEX_NAMES, distinct_names, fold, is_positional, positional
 
 SAMPLE_LINES = 500
 MAX_TITLE_LINES = 50
@@ -91,6 +90,10 @@ def _named_layout(header: Record, body: Sequence[Record], where: Callable[[int],
         raise InvalidInputError(
             f"{where(header.line)}: there are no rows below the column names; if this line is data, pass --no-header"
         )
+    if _holds_units(body):
+        raise InvalidInputError(
+            f"{where(body[0].line)} holds units or placeholders, which would be taken for data; remove it"
+        )
     # The header breaks a tie.
     written, width = list(header.fields), usual_width([*body, *body, header])
     while len(written) > 1 and not written[-1] and _is_unused(body, len(written) - 1):
@@ -104,6 +107,15 @@ def _named_layout(header: Record, body: Sequence[Record], where: Callable[[int],
     if len(names) > 1 and written[0] in INDEX_NAMES:
         del names[0]
     return Layout(body[0].line, width, names, has_header=True)
+
+
+def _holds_units(body: Sequence[Record]) -> bool:
+    """Whether the first row has nothing but two or more words or dashes, each above a column of values."""
+    first, *others = (fields for _, fields in body[:21])
+    filled = [index for index, cell in enumerate(first) if not is_missing(cell)]
+    if len(filled) < 2 or len(others) < 3 or any(letter.isdigit() for index in filled for letter in first[index]):
+        return False
+    return all(2 * sum(index < len(row) and is_value(row[index]) for row in others) > len(others) for index in filled)
 
 
 def _has_row_names(body: Sequence[Record], width: int) -> bool:

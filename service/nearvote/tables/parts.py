@@ -1,7 +1,7 @@
 """The runs of rows that every format's reader yields."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -22,21 +22,14 @@ class Part:
     is_typed: bool = True
     """Whether the format gives its cells types, so that the text "1" is not the number 1."""
     separator: str | None = None
-    spellings: Mapping[str, Callable[[], pl.Series]] = field(default_factory=dict)
-    """For columns that were read straight into floats, a way to get their cells as written."""
-
-    def as_written(self, column: str) -> pl.Series:
-        return self.spellings[column]() if column in self.spellings else self.frame.get_column(column)
+    categorical: frozenset[str] = frozenset()
+    """The columns that the source declares categories, whatever the type of their values."""
 
 
 def joined(parts: Sequence[Part]) -> Part:
-    def spelling(column: str) -> Callable[[], pl.Series]:
-        return lambda: pl.concat([part.as_written(column) for part in parts])
-
     frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
     lines = [part.lines for part in parts if part.lines is not None]
-    spellings = {column: spelling(column) for part in parts for column in part.spellings}
-    return replace(parts[0], frame=frame, lines=np.concatenate(lines) if lines else None, spellings=spellings)
+    return replace(parts[0], frame=frame, lines=np.concatenate(lines) if lines else None)
 
 
 def refuse_totals(parts: Iterable[Part], where: Callable[[int], str]) -> Iterator[Part]:

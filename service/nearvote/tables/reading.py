@@ -3,8 +3,9 @@
 import gzip
 import hashlib
 import io
-import re
+import lzma
 import sys
+import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -18,13 +19,18 @@ import polars as pl
 
 from nearvote.model.features.cells import DecimalMark
 from nearvote.options import ReadOptions
-from nearvote.tables import formats
+from nearvote.tables import archives, parquet, text_formats
+from nearvote.tables.arrays import read_arrays, read_frame
 from nearvote.tables.decoding import text_blocks
 from nearvote.tables.delimited import read_delimited
+from nearvote.tables.opening import Opening
 from nearvote.tables.parts import Part, joined
 from nearvote.tables.table import Conventions, Table
 from nearvote.tables.workbooks import read_workbook
 from nearvote_client.errors import InvalidInputError
+
+_MOST_WRAPPINGS = 3
+_WORKBOOK_ENTRIES = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
 class PandasFrame(Protocol):
@@ -37,47 +43,41 @@ class PandasFrame(Protocol):
 Source: TypeAlias = str | Path | pl.DataFrame | PandasFrame
 """A file, a folder of Parquet files, "-" for standard input, or a data frame."""
 
-Content: TypeAlias = pl.DataFrame | Path | IO[bytes]
+Content: TypeAlias = Part | Path | IO[bytes]
 """A source once it is opened. Only a regular file or a folder stays a path, since only those can be read twice."""
 
 DEFAULTS = ReadOptions()
 
 
-def read_table(source: Source, options: ReadOptions = DEFAULTS, *, expect: Sequence[str] = ()) -> Table:
-    """Read all of `source`. The column names in `expect` are evidence of whether and where it has a header."""
-    name = _name_of(source)
-    with _plain_errors(name), _opened(source, name) as opened, ThreadPoolExecutor(1) as background:
-        content = opened if isinstance(opened, pl.DataFrame | Path) else io.BytesIO(opened.read())
+def read_table(
+    source: Source, options: ReadOptions = DEFAULTS, *, expect: Sequence[str] = (), decimal: DecimalMark | None = None
+) -> Table:
+    """Read all of `source`.
+
+    The column names in `expect` are evidence of whether and where it has a header. `decimal` settles the decimal mark
+    only where the options and the table leave it open.
+    """
+    opening = Opening(_name_of(source), options, expect)
+    with _plain_errors(opening.name), _opened(source, opening.name) as opened, ThreadPoolExecutor(1) as background:
+        content = opened if isinstance(opened, Part | Path) else io.BytesIO(opened.read())
         sha256 = background.submit(_sha256, content)
-        whole = joined(list(_parts(content, name, options, expect)))
-        return Table(name, whole, Conventions(options.decimal, options.date_order), sha256.result())
+        whole = joined(list(_parts(content, opening)))
+        return Table(opening.name, whole, _conventions(options, decimal), sha256.result(), notes=opening.notes)
 
 
 def read_batches(
     source: Source, options: ReadOptions = DEFAULTS, *, expect: Sequence[str] = (), decimal: DecimalMark | None = None
 ) -> Iterator[Table]:
-    """Read `source` in batches, of bounded size for delimited text and Parquet.
-
-    `decimal` settles the decimal mark only where the options and the rows so far leave it open.
-    """
-    name, first_row = _name_of(source), 0
-    conventions = Conventions(options.decimal, options.date_order, usual_decimal=decimal)
-    with _plain_errors(name), _opened(source, name) as content:
-        for part in _parts(content, name, options, expect):
-            yield Table(name, part, conventions, first_row=first_row)
+    """Like `read_table`, but in batches, which are of bounded size for delimited text and Parquet."""
+    opening, conventions, first_row = Opening(_name_of(source), options, expect), _conventions(options, decimal), 0
+    with _plain_errors(opening.name), _opened(source, opening.name) as content:
+        for part in _parts(content, opening):
+            yield Table(opening.name, part, conventions, first_row=first_row, notes=opening.notes)
             first_row += part.frame.height
 
 
-def partitions(source: str | Path) -> list[Path]:
-    """The Parquet files of a folder in sorted order, or else `source` alone."""
-    path = Path(source)
-    if source == "-" or not path.is_dir():
-        return [path]
-    # Spark and Dask leave files such as _metadata and .part-0.parquet.crc beside the data.
-    files = [file for file in path.iterdir() if file.suffix.lower() in (".parquet", ".pq") and file.name[0] not in "._"]
-    if not files:
-        raise InvalidInputError(f"{source} is a folder with no Parquet files in it; name a file")
-    return sorted(files)
+def _conventions(options: ReadOptions, decimal: DecimalMark | None) -> Conventions:
+    return Conventions(options.decimal, options.date_order, options.missing, usual_decimal=decimal)
 
 
 def _name_of(source: Source) -> str:
@@ -89,23 +89,24 @@ def _name_of(source: Source) -> str:
 @contextmanager
 def _opened(source: Source, name: str) -> Iterator[Content]:
     if not isinstance(source, str | Path):
-        yield formats.as_polars(source, name)
+        yield read_frame(source, name)
     elif str(source) == "-":
         yield sys.stdin.buffer
-    elif (path := Path(source)).is_file() or path.is_dir():
+    elif (path := Path(source).expanduser()).is_file() or path.is_dir():
         yield path
     else:
         with path.open("rb") as pipe:
             yield pipe
 
 
-def _sha256(content: pl.DataFrame | Path | io.BytesIO) -> str:
+def _sha256(content: Part | Path | io.BytesIO) -> str:
     digest = hashlib.sha256()
-    if isinstance(content, pl.DataFrame):
-        digest.update(repr(content.schema).encode())
-        digest.update(content.select(~pl.selectors.object()).hash_rows().to_numpy().tobytes())
+    if isinstance(content, Part):
+        digest.update(repr(content.frame.schema).encode())
+        if (hashable := content.frame.select(~(pl.selectors.object() | pl.selectors.nested()))).width:
+            digest.update(hashable.hash_rows().to_numpy().tobytes())
     elif isinstance(content, Path):
-        for path in partitions(content):
+        for path in parquet.files_in(content) if content.is_dir() else [content]:
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)
     else:
@@ -113,49 +114,69 @@ def _sha256(content: pl.DataFrame | Path | io.BytesIO) -> str:
     return digest.hexdigest()
 
 
-def _parts(content: Content, name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
+def _parts(content: Content, opening: Opening) -> Iterator[Part]:
     """Yield at least one part, and none that is empty."""
-    parts = (part for part in _read(content, name, options, expect) if not part.frame.is_empty())
+    parts = (part for part in _read(content, opening) if not part.frame.is_empty())
     if (first := next(parts, None)) is None:
-        raise InvalidInputError(f"{name} is empty")
+        raise InvalidInputError(f"{opening.name} is empty")
     yield first
     yield from parts
 
 
-def _read(content: Content, name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
-    if isinstance(content, pl.DataFrame):
-        yield Part(content)
+def _read(content: Content, opening: Opening) -> Iterator[Part]:
+    if isinstance(content, Part):
+        yield content
     elif not isinstance(content, Path):
-        yield from _read_stream(content, None, name, options, expect)
+        yield from _read_stream(archives.peekable(content), opening)
     elif content.is_dir():
-        yield from formats.read_parquet(partitions(content), name)
+        yield from parquet.read_folder(content, opening.name)
     else:
         with content.open("rb") as file:
-            yield from _read_stream(file, content, name, options, expect)
+            if file.peek().startswith(parquet.MAGIC + b"\x15"):
+                yield from parquet.read_parquet(content)
+            else:
+                yield from _read_stream(file, opening)
 
 
-def _read_stream(raw: Any, path: Path | None, name: str, options: ReadOptions, expect: Sequence[str]) -> Iterator[Part]:
-    stream: Any = raw if hasattr(raw, "peek") else io.BufferedReader(io.BytesIO(raw.read()))
-    magic = stream.peek(8)
-    if magic.startswith(b"\x1f\x8b"):
-        yield from _read_stream(gzip.GzipFile(fileobj=stream), None, name, options, expect)
-    elif magic.startswith(b"PAR1\x15"):
-        yield from formats.read_parquet([path] if path else [stream.read()], name)
-    elif magic.startswith(b"\x93NUMPY"):
-        yield formats.read_arrays(stream.read(), name)
-    elif magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        data = stream.read()
-        if data.startswith(b"PK") and zipfile.ZipFile(io.BytesIO(data)).namelist()[0].endswith(".npy"):
-            yield formats.read_arrays(data, name)
-        else:
-            yield from read_workbook(data, name, options, expect)
+def _read_stream(stream: io.BufferedReader, opening: Opening, wrappings: int = 0) -> Iterator[Part]:
+    head, name = stream.peek(), opening.name
+    if wrappings > _MOST_WRAPPINGS:
+        raise InvalidInputError(f"{name} is packed more than {_MOST_WRAPPINGS} times over; unpack it first")
+    if inside := archives.decompressed(stream, head, name):
+        yield from _read_stream(inside, opening, wrappings + 1)
+    elif archives.is_tar(head):
+        for member in archives.table_in_tar(stream, name):
+            yield from _read_stream(member, opening, wrappings + 1)
+    elif head.startswith(b"PK\x03\x04"):
+        yield from _read_zip(stream.read(), opening, wrappings)
+    elif head.startswith(b"\xd0\xcf\x11\xe0"):
+        yield from read_workbook(stream.read(), None, opening)
+    elif head.startswith(parquet.MAGIC + b"\x15"):
+        yield from parquet.read_parquet(stream.read())
+    elif head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+        yield parquet.read_feather(stream.read())
+    elif head.startswith(b"\x93NUMPY"):
+        yield read_arrays(stream.read(), name)
     else:
-        blocks = text_blocks(stream, name, options.encoding)
-        first = next(blocks, b"")
-        if re.match(rb'\s*(\[\s*)?\{\s*"', first):
-            yield formats.read_json_lines(b"".join([first, *blocks]), name)
-        else:
-            yield from read_delimited(chain([first], blocks), name, options, expect)
+        yield from _read_text(text_blocks(stream, opening), opening)
+
+
+def _read_zip(data: bytes, opening: Opening, wrappings: int) -> Iterator[Part]:
+    archive = archives.checked_zip(data, opening.name)
+    if _WORKBOOK_ENTRIES.intersection(archive.namelist()):
+        yield from read_workbook(data, archive, opening)
+    elif all(member.endswith(".npy") for member in archive.namelist()):
+        yield read_arrays(data, opening.name)
+    else:
+        yield from _read_stream(archives.table_in_zip(archive, opening.name), opening, wrappings + 1)
+
+
+def _read_text(blocks: Iterator[bytes], opening: Opening) -> Iterator[Part]:
+    first = next(blocks, b"")
+    if opening.options.separator is None and (read := text_formats.reader_for(first)):
+        yield read(b"".join([first, *blocks]), opening)
+    else:
+        yield from read_delimited(chain([first], blocks), opening)
 
 
 @contextmanager
@@ -164,10 +185,10 @@ def _plain_errors(name: str) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise InvalidInputError(f"{error.filename or name} does not exist") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error, zipfile.BadZipFile):
+    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError):
         raise InvalidInputError(f"{name} is damaged or cut short") from None
     except OSError as error:
         raise InvalidInputError(f"{name} cannot be read: {error.strerror or error}") from None
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, NotImplementedError) as error:
         reason = str(error).partition("\n")[0]
         raise InvalidInputError(f"{name} cannot be read as a table: {reason}") from None

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import polars as pl
@@ -31,13 +31,13 @@ class QuoteError(Exception):
         """Whether more lines could still close it."""
 
 
-def split_regular(block: bytes, separator: str, width: int, floats: Container[int] = ()) -> pl.DataFrame | None:
-    """Return a row for each line, or None unless every line is plainly `width` fields. All but `floats` are text."""
+def split_regular(block: bytes, separator: str, width: int) -> pl.DataFrame | None:
+    """Return a row for each line, or None unless every line is plainly `width` fields."""
     block, separator = _single_separators(block, separator)
     quoted = b'"' in block
     if not separator.isascii() or (quoted and not _is_plainly_quoted(block, separator)):
         return None
-    schema = {str(index): pl.Float64 if index in floats else pl.String for index in range(width)}
+    schema = dict.fromkeys(map(str, range(width)), pl.String)
     try:
         frame = pl.read_csv(block, has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:

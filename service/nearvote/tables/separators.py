@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from nearvote.model.features.names import fold
 from nearvote.tables.layout import MAX_TITLE_LINES, is_value, usual_width
 from nearvote.tables.records import NO_SEPARATOR, SPACES, Record, sample_records
 from nearvote_client.errors import InvalidInputError
+from nearvote_client.names import fold
 
 # Among equals the first wins: commas and spaces are the likeliest to be part of a cell.
 CANDIDATES = ("\t", ";", "|", ",", SPACES)

@@ -1,34 +1,37 @@
-"""A table whose cells stay as written until a column is asked for as numbers, dates or texts."""
+"""A table whose cells stay as written until a feature reads a column."""
 
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from nearvote.model.features.cells import DecimalMark, is_number
-from nearvote.model.features.feature import ColumnValues
-from nearvote.model.features.names import Names
-from nearvote.tables.column import Column, Kind
-from nearvote.tables.dates import DATE, DateOrder, formats_of, order_of, proven_order, seconds
+from nearvote.model.arrays import Floats
+from nearvote.model.features.cells import DecimalMark
+from nearvote.model.features.feature import ColumnValues, Feature
+from nearvote.model.features.kinds import FEATURE_KINDS
+from nearvote.tables.column import Column
+from nearvote.tables.dates import DateOrder, proven_order
+from nearvote.tables.kinds import Description, describe, missing_option
 from nearvote.tables.parts import Part
-from nearvote_client.errors import InvalidInputError
+from nearvote.tables.values import ColumnReader
+from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.labels import LabelType
-
-_OTHER_ROLES = "mend the cell, or pass the column to --categorical or --ignore"
+from nearvote_client.names import Names
 
 
 @dataclass
 class Conventions:
-    """How a file writes numbers and dates. Its batches share one, so that what one proves holds for the next."""
+    """How a file writes its cells. Its batches share one, so that what one proves holds for the next."""
 
     decimal: DecimalMark | None
     """Given or proven."""
     date_order: DateOrder | None
     """Given."""
+    missing: Sequence[str] = ()
+    """Given, each as MARKER or COLUMN=MARKER."""
     usual_decimal: DecimalMark | None = None
     """To fall back on."""
     proven_order: DateOrder | None = None
@@ -40,9 +43,12 @@ class Table:
 
     name: str
     _part: Part = field(repr=False)
-    _conventions: Conventions = field(repr=False)
+    conventions: Conventions = field(repr=False)
     sha256: str = ""
     first_row: int = 0
+    notes: Sequence[str] = ()
+    """What the reader decided about the file as a whole."""
+    _descriptions: dict[str, Description] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return self._part.frame.height
@@ -56,8 +62,8 @@ class Table:
         return self._part.has_header
 
     @property
-    def decimal(self) -> DecimalMark:
-        return self._settled_decimal or "."
+    def separator(self) -> str | None:
+        return self._part.separator
 
     def where(self, row: int) -> str:
         """The place of `row` in the source, counted from 1."""
@@ -76,13 +82,10 @@ class Table:
             hint = "did you mean " + " or ".join(f'"{column}"' for column in nearest) + "?"
         else:
             hint = "it has " + ", ".join(f'"{column}"' for column in self.columns[:12])
-            hint += ", ..." * (len(self.columns) > 12)
+            hint += ", ..." if len(self.columns) > 12 else ""
         if not self.has_header:
             hint = f"it has no header, so its columns are c1 to {self.columns[-1]} (pass --header if it has one)"
         raise InvalidInputError(f'{self.name} has no column "{name}"; {hint}')
-
-    def column(self, name: str) -> "ColumnOf":
-        return ColumnOf(self, name)
 
     def label_type(self, column: str) -> LabelType | None:
         """The type of the cells, if the source declares one. In a file of text they have none."""
@@ -93,139 +96,105 @@ class Table:
             "bool" if dtype == pl.Boolean else "int" if dtype.is_integer() else "float" if dtype.is_numeric() else "str"
         )
 
-    def kind(self, column: str) -> Kind:
-        """What most of the cells are. The few that are not make `numbers` or `dates` raise."""
-        return self._columns[column].kind
+    def declared_gaps(self, column: str) -> tuple[str, ...]:
+        """The markers that `--missing` gives for this column."""
+        markers = []
+        for entry in self.conventions.missing:
+            name, equals, marker = entry.rpartition("=")
+            scope = self.find(name) if equals else None
+            if scope in (None, column):
+                markers.append((marker if scope else entry).strip())
+        return tuple(markers)
+
+    def describe(self, column: str) -> Description:
+        if column not in self._descriptions:
+            self._descriptions[column] = describe(self._columns[column], self.declared_gaps(column))
+        return self._descriptions[column]
+
+    def kind(self, column: str) -> str:
+        """What most of the cells are. The few that are not make `read` raise."""
+        return self.describe(column).kind
+
+    def feature(self, column: str, kind: str) -> Feature:
+        """A feature of that kind which reads cells as this column writes them."""
+        found, declared = self.describe(column), self.declared_gaps(column)
+        if kind in ("category", "text"):
+            return FEATURE_KINDS[kind](kind=kind, name=column, gap_markers=declared)
+        markers = (*declared, *found.gap_markers)
+        return FEATURE_KINDS[kind](
+            kind=kind, name=column, unit=found.unit, gap_markers=markers, date_format=found.date_format
+        )
+
+    def column(self, name: str) -> ColumnReader:
+        return ColumnReader(self, name, self._single_values(name))
+
+    def read(self, column: str, feature: Feature, remedy: str = "") -> ColumnValues:
+        """Refuses the first cell that the feature cannot read. `remedy` is what else this command lets the user do."""
+        values = feature.read_column(self.column(column))
+        if values.problems:
+            row, spellings = min(values.problems), self.texts(column).gather(list(values.problems)).unique().sort()
+            ways = ["mend the cell" if len(values.problems) == 1 else f"mend all {len(values.problems):,} such cells"]
+            if len(spellings) <= 3:
+                ways.append(f"pass {' '.join(map(missing_option, spellings))} if that marks a gap")
+            raise self.bad_cell(row, column, f"{values.problems[row]}; {', or '.join(filter(None, [*ways, remedy]))}")
+        return values
+
+    def numbers(self, column: str, remedy: str = "") -> Floats:
+        """The cells as floats, which are seconds for dates and times. NaN is missing. The array may be read-only."""
+        kind = self.kind(column)
+        return self.read(
+            column, self.feature(column, "number" if kind in ("category", "empty") else kind), remedy
+        ).values
 
     def texts(self, column: str) -> pl.Series:
         """The cells as written, without outer spaces; null where blank."""
-        cells = Column(self._part.as_written(column)) if column in self._part.spellings else self._single_values(column)
-        return cells.texts.alias(column)
+        return self._single_values(column).texts.alias(column)
 
-    def numbers(self, column: str) -> NDArray[np.float64]:
-        """The cells as floats; NaN where missing. The array may be read-only."""
-        cells = self._single_values(column)
-        if cells.cells.dtype.is_numeric():
-            return cells.numbers(".").to_numpy()
-        mark = self.decimal
-        if not (cells.is_plain and mark == ".") and (row := _first(~cells.fits(mark))) is not None:
-            if is_number(cells.texts[row], "," if mark == "." else "."):
-                problem = f'expected a number with the decimal mark "{mark}"'
-                raise self._refusal(row, column, problem, f"check --decimal, {_OTHER_ROLES}")
-            raise self._refusal(row, column, "expected a number", _OTHER_ROLES)
-        if self._settled_decimal is None:
-            self._refuse_doubtful_numbers(column)
-        return cells.numbers(mark).to_numpy()
+    def bad_cell(self, row: int, column: str, problem: str) -> InvalidInputError:
+        return InvalidInputError(f"{self.where(int(row))}, column {quoted(column)}: {problem}")
 
-    def dates(self, column: str, date_format: str | None = None) -> tuple[NDArray[np.float64], str | None]:
-        """The cells as Unix seconds, NaN where missing, and their strptime format unless they are ISO or native.
+    @property
+    def decimal(self) -> DecimalMark:
+        return self.settled_decimal or "."
 
-        `date_format` settles the order of day and month only where the options and the file leave it open.
-        """
-        cells = self._single_values(column)
-        if cells.cells.dtype in (pl.Date, pl.Datetime):
-            return cells.cells.dt.epoch("us").to_numpy() / 1e6, None
-        texts = cells.present
-        distinct = texts.drop_nulls().unique(maintain_order=True)
-        shaped = distinct.filter(distinct.str.contains(DATE))
-        example = next((text for text in shaped if seconds(text, None) is None), None)
-        candidates: list[str | None] = [*self._date_formats(column, example, date_format)] if example else []
-        unread = []
-        # "May" fits both short and full month names, so one example can leave two formats to try.
-        for candidate in candidates or [None]:
-            values = pl.Series([seconds(text, candidate) for text in distinct], dtype=pl.Float64)
-            if (index := _first(values.is_null())) is None:
-                by_row = texts.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
-                return by_row.to_numpy(), candidate
-            unread.append(index)
-        row = texts.index_of(distinct[max(unread)]) or 0
-        problem = f'expected a date like "{example}"' if candidates else "expected a date"
-        raise self._refusal(row, column, problem, f"check --date-order, {_OTHER_ROLES}")
+    @cached_property
+    def settled_decimal(self) -> DecimalMark | None:
+        conventions = self.conventions
+        if conventions.decimal is None:
+            numeric = (cells for name, cells in self._columns.items() if cells.is_text and self.kind(name) == "number")
+            votes = Counter(cells.proven_mark() for cells in numeric)
+            if votes["."] or votes[","]:
+                conventions.decimal = "," if votes[","] > votes["."] else "."
+        return conventions.decimal or conventions.usual_decimal
+
+    def date_order(self, column: str) -> DateOrder | None:
+        """By the option, else by this column, else by the rest of the file."""
+        conventions = self.conventions
+        order = conventions.date_order or proven_order(self._columns[column].texts) or conventions.proven_order
+        if order is None:
+            others = (
+                cells.texts for name, cells in self._columns.items() if cells.is_text and self.kind(name) == "date"
+            )
+            order = next(filter(None, map(proven_order, others)), None)
+        conventions.proven_order = conventions.proven_order or order
+        return order
 
     @cached_property
     def _columns(self) -> dict[str, Column]:
         # Making a Column casts its cells, and polars releases the GIL meanwhile.
+        declared = [name in self._part.categorical for name in self.columns]
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            return dict(zip(self.columns, pool.map(Column, self._part.frame), strict=True))
+            return dict(zip(self.columns, pool.map(Column, self._part.frame, declared), strict=True))
 
     @cached_property
     def _names(self) -> Names:
         return Names(self.columns)
 
-    @cached_property
-    def _settled_decimal(self) -> DecimalMark | None:
-        conventions = self._conventions
-        if conventions.decimal is None:
-            votes = Counter(
-                "." if name in self._part.spellings else cells.proven_mark for name, cells in self._columns.items()
-            )
-            if votes["."] or votes[","]:
-                conventions.decimal = "," if votes[","] > votes["."] else "."
-        return conventions.decimal or conventions.usual_decimal
-
-    def _refuse_doubtful_numbers(self, column: str) -> None:
-        cells = self._columns[column]
-        # 1.234 is in doubt only between semicolons, the separator of places that write a decimal comma.
-        marks = "[.,]" if self._part.separator == ";" else ","
-        if marks == "," and cells.is_plain:
-            return
-        if (row := _first(cells.present.str.contains(marks))) is not None:
-            raise InvalidInputError(
-                f'{self.where(row)}, column "{column}": "{cells.texts[row]}" could hold a decimal mark or a '
-                "thousands mark; say which is the decimal mark with --decimal . or --decimal ,"
-            )
-
-    def _date_formats(self, column: str, example: str, stored: str | None) -> list[str]:
-        conventions = self._conventions
-        texts = self._columns[column].present
-        order = conventions.date_order or proven_order(texts) or conventions.proven_order
-        if order is None:
-            others = (other.present for other in self._columns.values() if other.is_text and other.kind == "date")
-            order = next(filter(None, map(proven_order, others)), None)
-        conventions.proven_order = conventions.proven_order or order
-        dots_follow_order = conventions.date_order is not None or (stored or "").startswith("%m.")
-        candidates = formats_of(example, order or order_of(stored), dots_follow_order=dots_follow_order)
-        if {"dmy", "mdy"} <= set(map(order_of, candidates)):
-            raise InvalidInputError(
-                f'{self.where(texts.index_of(example) or 0)}, column "{column}": "{example}" could be day first or '
-                "month first; say which with --date-order dmy or --date-order mdy"
-            )
-        return candidates
-
     def _single_values(self, column: str) -> Column:
-        dtype = self._columns[column].cells.dtype
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+        cells = self._columns[column]
+        if not cells.has_single_values:
             raise InvalidInputError(
-                f'{self.name}, column "{column}": expected one number, date or text in each cell, got '
-                f"{dtype.base_type()}; split the column, or pass it to --ignore"
+                f"{self.name}, column {quoted(column)}: expected one number, date or text in each cell, got "
+                f"{cells.cells.dtype!s:.60}; convert the column, or train without it by --ignore"
             )
-        return self._columns[column]
-
-    def _refusal(self, row: int, column: str, problem: str, remedy: str) -> InvalidInputError:
-        text = " ".join(self._columns[column].texts[row].split())
-        shown = text if len(text) <= 40 else text[:37] + "..."
-        return InvalidInputError(f'{self.where(row)}, column "{column}": {problem}, got "{shown}"; {remedy}')
-
-
-@dataclass(frozen=True)
-class ColumnOf:
-    """One column of a table, as a feature reads it."""
-
-    table: Table
-    name: str
-
-    def numbers(self) -> NDArray[np.float64]:
-        return self.table.numbers(self.name)
-
-    def dates(self, date_format: str | None) -> tuple[NDArray[np.float64], str | None]:
-        return self.table.dates(self.name, date_format)
-
-    def texts(self) -> ColumnValues:
-        """Each cell's place among the sorted distinct texts."""
-        texts = self.table.texts(self.name)
-        levels = texts.drop_nulls().unique().sort()
-        return ColumnValues(texts.cast(pl.Enum(levels)).to_physical().cast(pl.Float64).to_numpy(), levels.to_list())
-
-
-def _first(flags: pl.Series) -> int | None:
-    return next(iter(flags.arg_true().head(1)), None)
+        return cells

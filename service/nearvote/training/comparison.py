@@ -40,7 +40,7 @@ def latency_us(model: Model, data: Dataset) -> float:
     seconds = []
     for row in np.linspace(0, len(data) - 1, _TIMED_ROWS).astype(int):
         rows, started = data.rows.take(slice(row, row + 1)), time.perf_counter()
-        model.predict_rows(rows, strict=False)
+        model.predict_rows(rows, flag_missing=True, clip=True)
         seconds.append(time.perf_counter() - started)
     return float(np.median(seconds)) * 1e6
 

@@ -10,6 +10,7 @@ from nearvote.model.model import Model
 from nearvote.results import Scorecard
 from nearvote.tables import Table
 from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.gaps import GapCount
 from nearvote.training.data.training_set import TrainingSet
 from nearvote_client.results import Prediction
 
@@ -24,7 +25,7 @@ class HoldOut:
 
     @classmethod
     def of(cls, model: Model, training: TrainingSet, test: Dataset) -> "HoldOut":
-        prediction = model.predict_rows(test.rows, strict=False)
+        prediction = model.predict_rows(test.rows, flag_missing=True, clip=True)
         scorer = Scorer(model, training.data.prior(), training.positive)
         scorer.add(test.classes, test.targets, prediction)
         return cls(model, training, test, prediction, scorer)
@@ -40,9 +41,19 @@ class HoldOut:
         }
         return card
 
+    def notes(self, table: Table) -> list[str]:
+        """Refuses a test table that lacks a feature's values altogether."""
+        gaps = GapCount()
+        gaps.add(len(self.test), self.prediction.missing)
+        gaps.check(table.name)
+        return [*gaps.notes(table.name), *self.scorer.notes()]
+
     def _plain_vote_cost(self) -> float:
         """The cost per row if the model answered with the likeliest class instead of the cheapest."""
         decision, targets = self.model.decision, self.test.targets
         voting = replace(self.model, decision=replace(decision, costs=np.empty((0, 0))))
-        winners, known = voting.predict_rows(self.test.rows, strict=False).winners, targets < len(self.model.classes)
+        winners, known = (
+            voting.predict_rows(self.test.rows, flag_missing=True, clip=True).winners,
+            targets < len(self.model.classes),
+        )
         return float(decision.costs[targets[known], winners[known]].mean())

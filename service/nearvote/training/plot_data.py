@@ -108,7 +108,7 @@ def _plane(model: Model, sample: Dataset, shown: Ints | None) -> Plane:
     low, high = low - margin, high + margin
     x, y = np.meshgrid(*(np.linspace(a, b, 2 * _GRID + 1)[1::2] for a, b in zip(low, high, strict=True)))
     plane = np.clip(center + np.stack([x.ravel(), y.ravel()], axis=1) @ axes.T, -LARGEST, LARGEST).astype(np.float32)
-    regions = concatenate(map_blocks(lambda block: model.answer_points(plane[block], {}), len(plane)))
+    regions = concatenate(map_blocks(lambda block: model.answer_points(plane[block]), len(plane)))
     return {
         "x_range": [low[0], high[0]],
         "y_range": [low[1], high[1]],

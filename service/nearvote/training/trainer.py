@@ -59,7 +59,7 @@ def fit_table(source: Source, options: FitOptions, progress: Progress = silently
     progress("Testing", 0, 1)
     holdout = HoldOut.of(fit.model, training, test) if len(test) else None
     scorecard: Scorecard = holdout.scorecard(inputs.test_table) if holdout else {"rows": 0}
-    notes += holdout.scorer.notes() if holdout else []
+    notes += holdout.notes(inputs.test_table) if holdout else []
     plots, comparison = plot_data(fit.model, training, tuned.curve, holdout), []
     if options.compare or options.model == "best":
         models = [fit.model if each is winner else each.fit(data, training.splitter).model for each in candidates]
@@ -143,6 +143,7 @@ def _provenance(inputs: Inputs, data: Dataset, summary: Summary) -> Provenance:
     return Provenance(
         created=now(),
         target=summary["target"],
+        target_feature=inputs.target.feature,  # type: ignore[arg-type]
         id_column=options.id and table.require(options.id),
         source=table.name,
         source_sha256=table.sha256,

@@ -2,8 +2,8 @@
 
 import hashlib
 import math
+import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -11,9 +11,14 @@ from typing import Literal, Self
 import numpy as np
 
 from nearvote.model.arrays import Floats
-from nearvote.model.features.cells import BOOLEANS, DecimalMark, is_missing, spell_number
+from nearvote.model.features.cells import BOOLEANS, DecimalMark, is_missing, is_number, spell_number
 from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, FitSettings, FittedFeature, TableColumn
+from nearvote.model.features.levels import Levels, commonest_spellings, spelling_key, value_key
 from nearvote.model.features.vocabulary import VocabularyFeature, commonest, count_texts
+from nearvote_client.frames import LONG_INTEGER
+
+_GAPS = frozenset({"", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
+"""Never a level. `NA` is not here, since it is also North America, and `Na` is sodium."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +26,7 @@ class CategoryFeature(VocabularyFeature):
     kind: Literal["category"] = "category"
     rare: tuple[str, ...] = ()
     """Digests of the levels that share a last, pooled column."""
+    keeps_case: bool = False
 
     encoding = Encoding.ONE_HOT
     expected = "a category"
@@ -35,63 +41,80 @@ class CategoryFeature(VocabularyFeature):
 
     @cached_property
     def known_cells(self) -> dict[str | float, float]:
-        """The column of each level, also by its lower case and its numeric value where those are unambiguous."""
-        exact = {level: float(code) for code, level in enumerate(self.levels) if level}
-        aliases: dict[str | float, list[float]] = {}
-        for level, code in exact.items():
-            aliases.setdefault(level.lower(), []).append(code)
-            with suppress(ValueError):
-                number = BOOLEANS[level.lower()] if level.lower() in BOOLEANS else float(level)
-                aliases.setdefault(number, []).append(code)
-        known = {alias: codes[0] for alias, codes in aliases.items() if len(codes) == 1}
-        known.update(exact.items())
-        return known
+        known: dict[str | float, float] = {level: float(code) for code, level in enumerate(self.levels) if level}
+        numbers = [(float(level), code) for level, code in known.items() if _is_float_literal(str(level))]
+        repeats = Counter(number for number, _ in numbers)
+        for number, code in numbers:
+            # A long code that comes as a double is known only if no other level rounds to the same.
+            if repeats[number] == 1:
+                known[number] = code if abs(number) >= LONG_INTEGER else self.read(number, ".")
+        return known | {text: self.read(text, ".") for text in BOOLEANS}
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(self.levels, self.keeps_case)
 
     @cached_property
     def _rare(self) -> frozenset[str]:
         return frozenset(self.rare)
 
+    def is_gap(self, text: str) -> bool:
+        return text.strip() in _GAPS or self.is_gap_marker(text)
+
     def read(self, cell: str | float, decimal: DecimalMark) -> float:
-        if isinstance(cell, str) and is_missing(cell):
+        text = cell if isinstance(cell, str) else spell_number(cell)
+        if self.is_gap(text):
             return math.nan
-        level = _level_of(cell) if isinstance(cell, str) else spell_number(cell)
-        # pandas saves whole numbers as 3.0 in a column with gaps.
-        for spelling in (level, level.lower(), level.removesuffix(".0")):
-            if spelling in self.known_cells:
-                return self.known_cells[spelling]
-            if self.rare and _digest_of(spelling) in self._rare:
-                return len(self.levels)
-        return UNSEEN
+        for key, place in self._levels.matches(text):
+            if place is not None:
+                return float(place)
+            if self.rare and _digest_of(key) in self._rare:
+                return float(len(self.levels))
+        return math.nan if is_missing(text) else UNSEEN
 
     def as_found_in(self, column: TableColumn) -> Self:
-        values, texts = column.texts()
-        return replace(self, optional=self.optional or bool(np.isnan(values).any()) or any(map(is_missing, texts)))
+        """pandas reads the levels `NA` and `None` as gaps, so a feature that has either must accept a gap."""
+        read = self.read_column(column)
+        has_gaps = np.isnan(read.values).any() or any(
+            self.is_gap(text) or text in ("NA", "None") for text in read.texts
+        )
+        return replace(self, optional=self.optional or bool(has_gaps))
+
+    def spellings(self, counts: Counter[str]) -> dict[str, str]:
+        """The level of each of those texts, which is "" for a gap. Where there is no other gap, `NA` is one."""
+        gaps = {text for text in counts if self.is_gap(text)} or {"NA"} & counts.keys()
+        levels = commonest_spellings({text: counts[text] for text in counts.keys() - gaps}, self.keeps_case)
+        return levels | dict.fromkeys(gaps, "")
+
+    def identities(self, column: ColumnValues) -> Floats:
+        levels, numbers = self.spellings(count_texts(column)), {"": math.nan}
+        recode = [numbers.setdefault(levels.get(text, ""), len(numbers)) for text in column.texts]
+        return np.array([*recode, math.nan])[np.nan_to_num(column.values, nan=len(recode)).astype(np.intp)]
 
     def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
         """That a cell is missing often says something, so gaps are a level. Without any, the commonest fills one."""
         counts, present = count_texts(column), Counter[str]()
-        for text, count in counts.items():
-            if not is_missing(text):
-                present[_level_of(text)] += count
-        levels = commonest(present, settings.max_levels)
-        rare = sorted(map(_digest_of, present.keys() - levels))
-        if present.total() < counts.total():
-            levels.append("")
-        feature = replace(self, levels=tuple(levels), rare=tuple(rare))
+        for text, level in self.spellings(counts).items():
+            present[level] += counts[text]
+        gaps = present.pop("", 0)
+        levels = commonest(present, settings.max_levels, spelling_key)
+        keys = (
+            key for level in present.keys() - levels for key in (spelling_key(level, self.keeps_case), value_key(level))
+        )
+        rare = sorted({_digest_of(key) for key in keys if key})
+        feature = replace(self, levels=(*levels, "") if gaps else tuple(levels), rare=tuple(rare))
+        fill = len(levels) if gaps else feature.read("None", ".") if "None" in present else 0
         # Two standardised numbers differ by about 1.4 (root mean square) or 1.1 (mean). A mismatch sets two columns.
         weight = 0.5 if settings.metric == "manhattan" else 1.0
-        return FittedFeature(
-            feature, levels.index("") if "" in levels else 0, weight=weight if feature.width > 1 else 0
-        )
+        return FittedFeature(feature, fill, weight=weight if feature.width > 1 else 0)
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         """The cuts fall between unseen levels, each of the commonest levels, and the rest."""
         return np.arange(count, dtype=np.float64) - 0.5
 
 
-def _level_of(text: str) -> str:
-    """Runs of spaces look alike whatever their kind and length, so each counts as one plain space."""
-    return " ".join(text.split())
+def _is_float_literal(text: str) -> bool:
+    return is_number(text, ".") and re.fullmatch("[-+.0-9eE]+", text) is not None
 
 
 def _digest_of(level: str) -> str:

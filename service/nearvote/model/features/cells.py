@@ -1,44 +1,53 @@
-"""What one cell of text means, for the table reader and for callers who send values as their table spelled them."""
+"""Which texts are gaps and which are numbers, for the table reader and for callers alike."""
 
 import re
-from datetime import UTC, datetime
 from typing import Literal
+
+from nearvote_client.frames import LONG_INTEGER
 
 DecimalMark = Literal[".", ","]
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "+nan", "-nan", "null", "?"})
-"""Spellings of a missing value, stripped and in lower case."""
+"""How programs write a missing value, stripped and in lower case."""
 
-_GAPS = " \u00a0\u202f'’"
-
-
-def _number_pattern(decimal: str, thousands: str) -> str:
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_GAPS}][0-9]{{3}})+)"
-    # "3504." is a number, but "3504," is a field with its separator left on.
-    fraction = r"\.[0-9]*" if decimal == "." else ",[0-9]+"
-    finite = rf"(?:{whole}(?:{fraction})?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    return rf"^[-+−]?(?:{finite}|[iI][nN][fF](?:[iI][nN][iI][tT][yY])?)$"
-
-
-NUMBER: dict[DecimalMark, str] = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-"""A stripped number under each decimal mark, in syntax that Python and polars read alike."""
-
-RESPELLINGS: dict[DecimalMark, dict[str, str]] = {
-    ".": {"−": "-", ",": ""} | dict.fromkeys(_GAPS, ""),
-    ",": {"−": "-", ".": "", ",": "."} | dict.fromkeys(_GAPS, ""),
-}
-"""The replacements that turn a match of NUMBER into a float literal."""
-
-_MATCHERS = {mark: re.compile(pattern).match for mark, pattern in NUMBER.items()}
-_TRANSLATIONS = {mark: str.maketrans(pairs) for mark, pairs in RESPELLINGS.items()}
-
+GAP_MARKERS = frozenset(
+    {"-", "--", "---", "–", "—", ".", "..", "...", "…", "*", "\\n", "nat", "n.a.", "n.a", "n.d.", "tbd", "tba", "none"}
+    | {"unknown", "missing", "undefined", "not available", "not applicable", "not known", "no data"}
+)
+"""How people write one among numbers, dates or times. In a category, each of these is a level like any other."""
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
 """How the client spells a boolean cell, and the number that it stands for."""
 
+_SPACERS = " \u00a0\u202f'’"
+
+
+def _digits_pattern(decimal: str, thousands: str) -> str:
+    lakhs = "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""  # In India, 1,00,000.
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACERS}][0-9]{{3}})+{lakhs})"
+    # "3504." is a number, but "3504," is a field with its separator left on.
+    fraction = r"\.[0-9]*" if decimal == "." else ",[0-9]+"
+    return rf"(?:{whole}(?:{fraction})?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+DIGITS: dict[DecimalMark, str] = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
+"""A finite number without its sign, under each decimal mark. Python and polars read all these patterns alike."""
+
+NUMBER: dict[DecimalMark, str] = {mark: rf"^[-+−]?(?:{digits}|(?i:inf|infinity))$" for mark, digits in DIGITS.items()}
+
+RESPELLINGS: dict[DecimalMark, dict[str, str]] = {
+    ".": {"−": "-", ",": ""} | dict.fromkeys(_SPACERS, ""),
+    ",": {"−": "-", ".": "", ",": "."} | dict.fromkeys(_SPACERS, ""),
+}
+"""The replacements that turn a match of NUMBER into a float literal."""
+
+_MATCHERS = {mark: re.compile(pattern, re.ASCII).match for mark, pattern in NUMBER.items()}
+_TRANSLATIONS = {mark: str.maketrans(pairs) for mark, pairs in RESPELLINGS.items()}
+
 
 def spell_number(value: float) -> str:
-    return str(int(value)) if value.is_integer() else repr(value)
+    """A double that may have lost digits keeps its exponent, so that it cannot pass for one long code of several."""
+    return str(int(value)) if value.is_integer() and abs(value) < LONG_INTEGER else repr(value)
 
 
 def is_missing(text: str) -> bool:
@@ -54,14 +63,3 @@ def parse_number(text: str, decimal: DecimalMark) -> float:
     if not is_number(text, decimal):
         raise ValueError(f"expected a number, got {text!r}")
     return float(text.translate(_TRANSLATIONS[decimal]))
-
-
-def parse_date(text: str, date_format: str | None) -> float:
-    """Return Unix seconds for ISO 8601 or `date_format`, or raise ValueError. A time with no zone is UTC."""
-    try:
-        moment = datetime.fromisoformat(text.strip())
-    except ValueError:
-        if date_format is None:
-            raise
-        moment = datetime.strptime(text.strip(), date_format)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -6,8 +6,9 @@ from typing import Literal, Self
 
 import numpy as np
 
-from nearvote.model.features.cells import DecimalMark, is_missing, parse_date
+from nearvote.model.features.cells import DecimalMark
 from nearvote.model.features.feature import ColumnValues, TableColumn
+from nearvote.model.features.moments import parse_date
 from nearvote.model.features.number import ScaledFeature
 from nearvote_client.errors import quoted
 
@@ -21,13 +22,13 @@ class DateFeature(ScaledFeature):
     def read(self, cell: str | float, decimal: DecimalMark) -> float:
         text = str(cell)
         try:
-            return math.nan if is_missing(text) else parse_date(text, self.date_format)
+            return math.nan if self.is_gap(text) else parse_date(text, self.date_format)
         except (ValueError, OverflowError):
             raise ValueError(f"expected a date, got {quoted(text)}") from None
 
     def read_column(self, column: TableColumn) -> ColumnValues:
-        return ColumnValues(column.dates(self.date_format)[0])
+        return column.dates(self.date_format, self.is_gap)[0]
 
     def as_found_in(self, column: TableColumn) -> Self:
-        seconds, date_format = column.dates(None)
-        return replace(self, optional=self.optional or bool(np.isnan(seconds).any()), date_format=date_format)
+        read, date_format = column.dates(None, self.is_gap)
+        return replace(self, optional=self.optional or bool(np.isnan(read.values).any()), date_format=date_format)

@@ -16,6 +16,7 @@ from nearvote.model.features.schema import Cells, Schema
 from nearvote.model.saved import Arrays
 from nearvote.model.threads import map_blocks
 from nearvote_client.errors import InvalidInputError, InvalidRowError
+from nearvote_client.results import RowFeatures, joined_row_features
 from nearvote_client.rows import Rows
 
 LARGEST = 1e15
@@ -30,20 +31,20 @@ class Encoded(NamedTuple):
     points: Float32s
     cells: Floats
     """Rows x features, as `Cells.values`."""
-    unseen: dict[int, list[str]]
+    unseen: RowFeatures
     """For each row that has any, the features whose level did not occur in training."""
+    missing: RowFeatures
+    """Likewise, the features that are not optional and whose gap was filled."""
 
     @classmethod
     def joined(cls, parts: Sequence["Encoded"]) -> "Encoded":
-        if len(parts) == 1:
-            return parts[0]
-        unseen, start = dict[int, list[str]](), 0
-        for part in parts:
-            for row, names in part.unseen.items():
-                unseen[start + row] = names
-            start += len(part.points)
-        points, cells = np.concatenate([part.points for part in parts]), np.concatenate([part.cells for part in parts])
-        return cls(points, cells, unseen)
+        lengths = [len(part.points) for part in parts]
+        return cls(
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.cells for part in parts]),
+            joined_row_features((part.unseen for part in parts), lengths),
+            joined_row_features((part.missing for part in parts), lengths),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,14 +115,14 @@ class Encoder:
         """Cosine adds a column that is 1 for a zero vector, which then lies at distance 1 from every other vector."""
         return int(self.starts[-1]) + (self.metric == "cosine")
 
-    def encode(self, rows: Rows, first_row: int = 0, *, strict: bool = True) -> Encoded:
+    def encode(self, rows: Rows, first_row: int = 0, *, flag_missing: bool = False, clip: bool = False) -> Encoded:
         """Errors count rows from `first_row`.
 
-        Held-out rows of the training table are not `strict`: any cell may be missing, and outliers are clipped.
+        `flag_missing` fills any gap. `clip` is for held-out rows of the training table, whose outliers must be scored.
         """
         cells = self.schema.read(rows, first_row)
         points = np.zeros((len(cells.values), self.width), np.float32)
-        refused, any_unseen = _encode(cells.values, strict, points, *self._kernel_arrays)
+        refused, any_unseen, any_missing = _encode(cells.values, flag_missing, clip, points, *self._kernel_arrays)
         if refused >= 0:
             raise self._refusal(cells, refused, first_row)
         for place in self._self_encoding:
@@ -130,18 +131,16 @@ class Encoder:
             self.schema.features[place].encode(column, self.weight[place], self.idf[own], points[:, own])
         if self.metric == "cosine":
             _normalize(points)
-        unseen: dict[int, list[str]] = {}
-        if any_unseen:
-            for row, place in np.argwhere((cells.values == UNSEEN) & self.schema.has_levels).tolist():
-                unseen.setdefault(row, []).append(self.schema.names[place])
-        return Encoded(points, cells.values, unseen)
+        unseen = self._features_by_row((cells.values == UNSEEN) & self.schema.has_levels) if any_unseen else {}
+        missing = self._features_by_row(np.isnan(cells.values) & self._required) if any_missing else {}
+        return Encoded(points, cells.values, unseen, missing)
 
     def points_of(self, rows: Rows) -> Float32s:
         """The points of any number of rows from the training table."""
         points = np.empty((len(rows.values), self.width), np.float32)
 
         def fill(block: slice) -> None:
-            points[block] = self.encode(rows.take(block), strict=False).points
+            points[block] = self.encode(rows.take(block), flag_missing=True, clip=True).points
 
         map_blocks(fill, len(points), threads=1, size=16_384)
         return points
@@ -155,11 +154,21 @@ class Encoder:
         )
         return replace(self, schema=replace(self.schema, features=tuple(features)))
 
+    def _features_by_row(self, flags: Bools) -> RowFeatures:
+        by_row: RowFeatures = {}
+        for row, place in np.argwhere(flags).tolist():
+            by_row.setdefault(row, []).append(self.schema.names[place])
+        return by_row
+
+    @cached_property
+    def _required(self) -> Bools:
+        return np.array([not feature.optional for feature in self.schema.features])
+
     @cached_property
     def _kernel_arrays(self) -> tuple[Any, ...]:
         encodings = np.array([feature.encoding for feature in self.schema.features], np.int64)
-        optional = np.array([feature.optional for feature in self.schema.features])
-        return encodings, optional, self.starts, self.fill, self.mean, self.std, self.weight
+        is_float32 = np.array([feature.is_float32 for feature in self.schema.features])
+        return encodings, self._required, is_float32, self.starts, self.fill, self.mean, self.std, self.weight
 
     @cached_property
     def _self_encoding(self) -> list[int]:
@@ -170,48 +179,53 @@ class Encoder:
         feature, value = self.schema.features[place], cells.values[row, place]
         problem = f"expected {feature.expected}, got {value}"
         if math.isnan(value):
-            problem += "; a missing value is accepted only if training had some, or --optional"
+            problem += '; training had no missing value here, and missing="flag" fills one and flags its row'
         elif not math.isinf(value):
             problem = f"{value:g} is too large; it is beyond {LARGEST:g} after scaling"
         return InvalidRowError(first_row + row, feature.name, problem)
 
 
 @kernel(
-    *(reads("float64", 2), numba.boolean, writes("float32", 2)),
-    *(reads("int64"), reads("boolean"), reads("int64"), *[reads("float64")] * 4),
+    *(reads("float64", 2), numba.boolean, numba.boolean, writes("float32", 2)),
+    *(reads("int64"), reads("boolean"), reads("boolean"), reads("int64"), *[reads("float64")] * 4),
 )
 def _encode(
     cells: Floats,
-    strict: bool,
+    flag_missing: bool,
+    clip: bool,
     points: Float32s,
     encodings: Ints,
-    optional: Bools,
+    required: Bools,
+    is_float32: Bools,
     starts: Ints,
     fill: Floats,
     mean: Floats,
     std: Floats,
     weight: Floats,
-) -> tuple[int, bool]:
-    """Returns the flat index of the first refused cell or -1, and whether any level was unseen."""
-    any_unseen = False
+) -> tuple[int, bool, bool]:
+    """Returns the flat index of the first refused cell or -1, and whether any was unseen, or required and missing."""
+    any_unseen = any_missing = False
     for row in range(len(cells)):
         for place in range(len(encodings)):
             value = cells[row, place]
             if np.isnan(value):
-                if strict and not optional[place]:
-                    return row * len(encodings) + place, False
+                if required[place] and not flag_missing:
+                    return row * len(encodings) + place, False, False
+                any_missing |= required[place]
                 value = fill[place]
+            elif is_float32[place]:
+                value = np.float64(np.float32(value))
             if encodings[place] == _SCALED:
                 scaled = (value - mean[place]) / std[place] * weight[place] if weight[place] else 0.0
-                if np.isinf(value) or (strict and abs(scaled) > LARGEST):
-                    return row * len(encodings) + place, False
+                if np.isinf(value) or (abs(scaled) > LARGEST and not clip):
+                    return row * len(encodings) + place, False, False
                 points[row, starts[place]] = min(max(scaled, -LARGEST), LARGEST) + 0.0  # Adding zero turns -0 into 0.
             elif encodings[place] == _ONE_HOT:
                 if value == UNSEEN:  # No column is set, so it is equally far from every level.
                     any_unseen = True
                 else:
                     points[row, starts[place] + int(value)] = weight[place]
-    return -1, any_unseen
+    return -1, any_unseen, any_missing
 
 
 @kernel(writes("float32", 2))

@@ -1,15 +1,17 @@
 """What every kind of feature can do. The rest of the code asks a feature, and never tests which kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
+from types import MappingProxyType
 from typing import ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from nearvote.model.arrays import Bools, Float32s, Floats
-from nearvote.model.features.cells import DecimalMark
+from nearvote.model.features.cells import DecimalMark, is_number, parse_number
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
 
@@ -34,14 +36,23 @@ class ColumnValues(NamedTuple):
     values: Floats
     """NaN is a missing cell. If there are `texts`, any other value is an index into them."""
     texts: Sequence[str] = ()
+    problems: Mapping[int, str] = MappingProxyType({})
+    """For each row of a table whose cell cannot be read, why. Its value is then NaN."""
 
 
 class TableColumn(Protocol):
     """A column of a table, which a feature reads in the way that suits its kind."""
 
-    def numbers(self) -> Floats: ...
+    @property
+    def is_float32(self) -> bool: ...
 
-    def dates(self, date_format: str | None) -> tuple[Floats, str | None]:
+    def numbers(self, read: Callable[[str, DecimalMark], float]) -> ColumnValues:
+        """Cells that are not bare numbers go through `read`, with the table's own decimal mark."""
+
+    def seconds(self, read: Callable[[str], float]) -> ColumnValues:
+        """Cells that the table does not store as times or durations go through `read`."""
+
+    def dates(self, date_format: str | None, is_gap: Callable[[str], bool]) -> tuple[ColumnValues, str | None]:
         """Unix seconds, and the format that the cells turned out to have."""
 
     def texts(self) -> ColumnValues: ...
@@ -75,6 +86,10 @@ class Feature(ABC):
     """Whether a caller may leave it missing."""
     date_format: str | None = None
     """A strptime format that its cells may have besides ISO 8601."""
+    unit: str = ""
+    """A unit or currency that its numbers may be written with."""
+    gap_markers: tuple[str, ...] = ()
+    """Cells that stand for a gap in this feature besides the usual ones, such as "-999"."""
 
     encoding: ClassVar[Encoding] = Encoding.SCALED
     expected: ClassVar[str]
@@ -97,9 +112,25 @@ class Feature(ABC):
         return 0
 
     @property
+    def is_float32(self) -> bool:
+        """Whether its values are rounded to float32 before anything else."""
+        return False
+
+    @property
     def known_cells(self) -> Mapping[str | float, float]:
         """What `read` gives for the most usual cells, to spare a call for each."""
         return {}
+
+    @cached_property
+    def gap_numbers(self) -> list[float]:
+        """The gap markers that are numbers, which match however they are spelled."""
+        return [parse_number(marker, ".") for marker in self.gap_markers if is_number(marker, ".")]
+
+    def is_gap_marker(self, text: str) -> bool:
+        return bool(self.gap_markers) and (
+            text.strip().casefold() in map(str.casefold, self.gap_markers)
+            or (is_number(text, ".") and parse_number(text, ".") in self.gap_numbers)
+        )
 
     @abstractmethod
     def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
@@ -115,6 +146,10 @@ class Feature(ABC):
     def as_found_in(self, column: TableColumn) -> Self:
         """This feature, with what the training table shows of how its cells are written."""
         return replace(self, optional=self.optional or bool(np.isnan(self.read_column(column).values).any()))
+
+    def identities(self, column: ColumnValues) -> Floats:
+        """A number for each cell, which is the same for cells that mean the same."""
+        return column.values
 
     @abstractmethod
     def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:

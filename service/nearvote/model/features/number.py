@@ -1,29 +1,35 @@
 """Numbers, and the scaling that every feature with ordered values shares."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
 from nearvote.model.arrays import Floats
-from nearvote.model.features.cells import BOOLEANS, DecimalMark, is_missing, parse_number
+from nearvote.model.features.amounts import parse_amount
+from nearvote.model.features.cells import BOOLEANS, GAP_MARKERS, MISSING, DecimalMark
 from nearvote.model.features.feature import ColumnValues, Feature, FitSettings, FittedFeature, TableColumn
-from nearvote_client.errors import quoted
+
+_MEDIAN_ROWS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScaledFeature(Feature):
     """A feature whose value is one number, which is standardised. A gap becomes the median."""
 
+    def is_gap(self, text: str) -> bool:
+        folded = text.strip().lower()
+        return folded in MISSING or folded in GAP_MARKERS or self.is_gap_marker(text)
+
     def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
         values, missing = column.values, np.isnan(column.values)
         if missing.all():
             return FittedFeature(self, weight=0.0)
-        # A required feature is filled only in a separate test table. The mean will do for that, and needs no sorting.
-        fill = float(np.median(values[~missing]) if self.optional or missing.any() else values.mean())
+        # If no training row needs the median, that of some evenly spaced rows will do, and is quicker.
+        fill = float(np.median(values[~missing] if missing.any() else values[:: 1 + len(values) // _MEDIAN_ROWS]))
         values[missing] = fill
-        if _is_constant(values) or not (std := float(values.std())):
+        if is_constant(values) or not (std := float(values.std())):
             return FittedFeature(self, fill, float(values[0]), weight=0.0)
         return (
             FittedFeature(self, fill, float(values.mean()), std) if settings.standardize else FittedFeature(self, fill)
@@ -37,24 +43,36 @@ class ScaledFeature(Feature):
 @dataclass(frozen=True, kw_only=True)
 class NumberFeature(ScaledFeature):
     kind: Literal["number"] = "number"
+    float32: bool = False
+    """Whether training had it as float32. Then 0.1 from a CSV file is the same value as 0.1 from that frame."""
 
     expected = "a finite number"
     is_sent_as_text = False
 
+    @property
+    def is_float32(self) -> bool:
+        return self.float32
+
     def read(self, cell: str | float, decimal: DecimalMark) -> float:
         text = str(cell)
-        if is_missing(text):
+        if self.is_gap(text):
             return math.nan
-        try:
-            return BOOLEANS[text] if text in BOOLEANS else parse_number(text, decimal)
-        except ValueError:
-            raise ValueError(f"expected a number, got {quoted(text)}") from None
+        if (boolean := BOOLEANS.get(text.strip().lower())) is not None:
+            return boolean
+        value = parse_amount(text, decimal, self.unit)
+        return math.nan if value in self.gap_numbers else value
 
     def read_column(self, column: TableColumn) -> ColumnValues:
-        return ColumnValues(column.numbers())
+        read = column.numbers(self.read)
+        if self.gap_numbers:
+            return read._replace(values=np.where(np.isin(read.values, self.gap_numbers), np.nan, read.values))
+        return read
+
+    def as_found_in(self, column: TableColumn) -> Self:
+        return replace(super().as_found_in(column), float32=column.is_float32)
 
 
-def _is_constant(column: Floats) -> bool:
+def is_constant(column: Floats) -> bool:
     """Whether the values are one number, give or take its rounding to float64 or to float32.
 
     The spread alone cannot tell: 0.3 and float32(0.3) lie further apart, for their size, than consecutive Unix

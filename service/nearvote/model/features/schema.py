@@ -4,15 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Floats, Ints
+from nearvote.model.arrays import Bools, Floats
 from nearvote.model.features.cells import DecimalMark
 from nearvote.model.features.feature import Encoding, Feature
-from nearvote.model.features.names import Names
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
+from nearvote_client.names import INDEX_NAMES, Names, places_of
 from nearvote_client.rows import Rows
 
 
@@ -53,10 +54,17 @@ class Schema:
     def _known_cells(self) -> list[Mapping[str | float, float]]:
         return [feature.known_cells for feature in self.features]
 
+    @cached_property
+    def _gap_numbers(self) -> Floats:
+        """Markers x features, filled up with NaN."""
+        return np.array(list(zip_longest(*(feature.gap_numbers for feature in self.features), fillvalue=math.nan)))
+
     def read(self, rows: Rows, first_row: int = 0) -> Cells:
         """Put the columns in order, and turn every cell into its feature's value. Errors count from `first_row`."""
         if rows.names != self.names or rows.values.shape[1] != len(self.names):
             rows = self._in_order(rows, first_row)
+        if len(self._gap_numbers):
+            rows = self._without_gap_numbers(rows)
         if rows.is_text is None and self.is_numeric:
             return Cells(rows.values, ())
         return self._read_cells(rows, first_row)
@@ -64,13 +72,23 @@ class Schema:
     def _in_order(self, rows: Rows, first_row: int) -> Rows:
         width = rows.values.shape[1]
         if rows.names:
-            order = _column_order(self.names, self.columns, rows.names, width)
+            if len(rows.names) != width:
+                raise InvalidInputError(f"got {len(rows.names)} feature names for rows of {width} values")
+            order = places_of(self.names, rows.names)
+            if not rows.ignores_unknown_names:
+                _check_names(self.names, self.columns, rows.names)
             is_text = None if rows.is_text is None else rows.is_text.take(order, axis=1)
             return Rows(rows.values.take(order, axis=1), self.names, is_text, rows.texts)
         if width != len(self.names):
             listed = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
             raise InvalidRowError(first_row, "", f"expected {len(self.names)} values ({listed}), got {width}")
         return rows
+
+    def _without_gap_numbers(self, rows: Rows) -> Rows:
+        is_gap = (rows.values[:, np.newaxis] == self._gap_numbers).any(axis=1)
+        if rows.is_text is not None:
+            is_gap &= ~rows.is_text
+        return rows._replace(values=np.where(is_gap, np.nan, rows.values))
 
     def _read_cells(self, rows: Rows, first_row: int) -> Cells:
         is_text = np.zeros(rows.values.shape, np.bool_) if rows.is_text is None else rows.is_text
@@ -102,22 +120,11 @@ class Schema:
 
 
 @lru_cache(maxsize=64)
-def _column_order(features: tuple[str, ...], columns: tuple[str, ...], given: tuple[str, ...], width: int) -> Ints:
-    """For each feature, its place among the names that a caller gave."""
-    if len(given) != width:
-        raise InvalidInputError(f"got {len(given)} feature names for rows of {width} values")
-    known, unknown = Names((*features, *columns)), []
-    places: dict[str, int] = {}
-    for place, name in enumerate(given):
-        match = known.find(name)
-        if match is None:
-            unknown.append(name)
-        elif places.setdefault(match, place) != place:
+def _check_names(features: tuple[str, ...], columns: tuple[str, ...], given: tuple[str, ...]) -> None:
+    known, seen = Names((*features, *columns, *INDEX_NAMES)), set()
+    for name in given:
+        if (match := known.find(name)) is None:
+            raise InvalidInputError(f"the model has no feature {quoted(name)}")
+        if match in seen:
             raise InvalidInputError(f"feature {quoted(match)} is given twice")
-    if absent := [name for name in features if name not in places]:
-        similar = Names(unknown[:100]).similar_to(absent[0])
-        hint = f"; got {quoted(similar[0])}" if similar else ""
-        raise InvalidInputError(f"feature {quoted(absent[0])} is missing{hint}")
-    if unknown:
-        raise InvalidInputError(f"the model has no feature {quoted(unknown[0])}")
-    return np.array([places[name] for name in features])
+        seen.add(match)

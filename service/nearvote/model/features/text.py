@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,8 @@ _WORD = re.compile(r"\w+")
 @dataclass(frozen=True, kw_only=True)
 class TextFeature(VocabularyFeature):
     kind: Literal["text"] = "text"
+    composes: bool = True
+    """Whether `u` and a combining mark are read as `ü`. A model of format 1 learnt its words without that."""
 
     encoding = Encoding.OWN
     expected = "a text"
@@ -40,12 +43,12 @@ class TextFeature(VocabularyFeature):
     def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
         if not isinstance(cell, str):
             return spell_number(cell)
-        return cell if cell.strip() else math.nan
+        return cell if cell.strip() and not self.is_gap_marker(cell) else math.nan
 
     def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
         counts, documents = count_texts(column), Counter[str]()
         for text, count in counts.items():
-            documents.update(dict.fromkeys(_words_of(text), count) if count > 1 else set(_words_of(text)))
+            documents.update(dict.fromkeys(self._words_of(text), count) if count > 1 else set(self._words_of(text)))
         words = commonest(documents, settings.max_words)
         idf = [1 + math.log((1 + counts.total()) / (1 + documents[word])) for word in words]
         return FittedFeature(replace(self, levels=tuple(words)), math.nan, idf=(*idf, 1.0))
@@ -53,7 +56,7 @@ class TextFeature(VocabularyFeature):
     def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
         """With unit length, two unrelated texts differ as much as two levels of a category. Without `idf`, counts."""
         for row, code in enumerate(column.values.tolist()):
-            words = () if math.isnan(code) else _words_of(column.texts[int(code)])
+            words = () if math.isnan(code) else self._words_of(column.texts[int(code)])
             counts = Counter(self._word_columns[word] for word in words if word in self._word_columns)
             amounts: list[float] = list(counts.values())
             if len(idf):
@@ -63,6 +66,5 @@ class TextFeature(VocabularyFeature):
                 amounts = [amount * scale for amount in amounts]
             points[row, list(counts)] = amounts
 
-
-def _words_of(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    def _words_of(self, text: str) -> list[str]:
+        return _WORD.findall((unicodedata.normalize("NFC", text) if self.composes else text).casefold())

@@ -1,6 +1,7 @@
 """What categories and texts share: a column for each of the commonest levels or words."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +20,10 @@ class VocabularyFeature(Feature):
     """The level or word of each column. "" stands for a missing cell, and None for one that was erased."""
 
     def read_column(self, column: TableColumn) -> ColumnValues:
-        return column.texts()
+        read = column.texts()
+        if markers := [code for code, text in enumerate(read.texts) if self.is_gap_marker(text)]:
+            return read._replace(values=np.where(np.isin(read.values, markers), np.nan, read.values))
+        return read
 
     def forgetting(self, unused: Bools) -> Self:
         """The spelling goes. The column stays, and is always zero."""
@@ -36,6 +40,7 @@ def count_texts(column: ColumnValues) -> Counter[str]:
     return +counts
 
 
-def commonest(counts: Counter[str], most: int) -> list[str]:
-    ranked = sorted(counts, key=lambda text: (-counts[text], text))
-    return [text for text in ranked[:most] if counts[text] >= _FEWEST_OCCURRENCES]
+def commonest(counts: Counter[str], most: int, order: Callable[[str], str] = str) -> list[str]:
+    """Those that are equally common go by `order`."""
+    recurring = (text for text, count in counts.items() if count >= _FEWEST_OCCURRENCES)
+    return sorted(recurring, key=lambda text: (-counts[text], order(text), text))[:most]

@@ -17,6 +17,11 @@ _CELL_VALUES = {kind: attrgetter(kind) for kind in ("number_value", "string_valu
 
 
 def rows_from(request: pb.PredictRequest, loaded: LoadedVersion) -> Rows:
+    rows = _rows_from(request, loaded)
+    return rows._replace(ignores_unknown_names=True) if request.ignore_unknown_names else rows
+
+
+def _rows_from(request: pb.PredictRequest, loaded: LoadedVersion) -> Rows:
     names, listed = tuple(request.feature_names), request.rows
     if listed:
         if request.HasField("packed"):
@@ -77,6 +82,8 @@ def fill_packed(response: pb.PredictResponse, prediction: Prediction) -> None:
         setattr(packed, name, getattr(prediction, name).tobytes())
     for row, features in prediction.unseen.items():
         packed.unseen.add(row=row, features=features)
+    for row, features in prediction.missing.items():
+        packed.missing.add(row=row, features=features)
     if near := prediction.neighbors:
         packed.neighbor_rows, packed.neighbor_distances = near.rows.tobytes(), near.distances.tobytes()
         packed.neighbor_ids.extend(name for ids in near.ids for name in ids)
@@ -97,6 +104,8 @@ def fill_listed(response: pb.PredictResponse, prediction: Prediction) -> None:
             add(value=value, spread=spread, novelty=novelty, needs_review=review)
     for row, features in prediction.unseen.items():
         listed[row].unseen.extend(features)
+    for row, features in prediction.missing.items():
+        listed[row].missing.extend(features)
     if near := prediction.neighbors:
         for number, (rows, distances) in enumerate(zip(near.rows.tolist(), near.distances.tolist(), strict=True)):
             for rank, (row, distance) in enumerate(zip(rows, distances, strict=True)):
@@ -111,7 +120,14 @@ def describe(loaded: LoadedVersion, max_request_bytes: int) -> pb.GetModelRespon
         task=manifest.task,
         target=manifest.provenance.target,
         features=[
-            pb.Feature(name=f.name, kind=f.kind, optional=f.optional, date_format=f.date_format)
+            pb.Feature(
+                name=f.name,
+                kind=f.kind,
+                optional=f.optional,
+                date_format=f.date_format,
+                unit=f.unit,
+                gap_markers=f.gap_markers,
+            )
             for f in manifest.features
         ],
         classes=manifest.classes,

@@ -18,6 +18,7 @@ from nearvote.serving.telemetry.call_log import CallLog
 from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.protocol import names_version
 from nearvote_client.results import Prediction
+from nearvote_client.rows import flags_missing
 
 INFERENCE = "inference.GRPCInferenceService"
 
@@ -95,8 +96,9 @@ class InferenceService:
         wanted = [output.name for output in request.outputs] or [name for name in _USUAL_OUTPUTS if name in outputs]
         if unknown := [name for name in wanted if name not in outputs]:
             raise InvalidInputError(f"there is no output {quoted(unknown[0])}; the model has {', '.join(outputs)}")
+        flag_missing = "missing" in request.parameters and flags_missing(request.parameters["missing"].string_param)
         rows = tensors.rows_from(request, loaded)
-        return InferQuery(loaded, rows, False, 0, request.id, {name: outputs[name] for name in wanted})
+        return InferQuery(loaded, rows, False, flag_missing, 0, request.id, {name: outputs[name] for name in wanted})
 
     def _model_ready(self, request: Any) -> dict[str, object]:
         serving = self._registry.get(request.name).model.version

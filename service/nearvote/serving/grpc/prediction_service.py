@@ -74,5 +74,12 @@ class PredictionService:
     def _query(self, request: pb.PredictRequest, loaded: LoadedVersion, first_row: int, is_streamed: bool) -> Query:
         rows = messages.rows_from(request, loaded)
         return PredictQuery(
-            loaded, rows, request.neighbors, first_row, bool(request.rows), is_streamed, self._options.workers
+            loaded,
+            rows,
+            request.neighbors,
+            request.flag_missing,
+            first_row,
+            bool(request.rows),
+            is_streamed,
+            self._options.workers,
         )

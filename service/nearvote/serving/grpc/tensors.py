@@ -8,7 +8,7 @@ import numpy as np
 
 from nearvote.serving.registry import LoadedVersion
 from nearvote_client.errors import InvalidInputError, quoted
-from nearvote_client.rows import Rows, from_cells, side_by_side
+from nearvote_client.rows import Rows, from_cells, from_numbers, side_by_side
 
 _TYPES = {
     "BOOL": ("u1", "bool_contents"),
@@ -74,7 +74,7 @@ def _block(tensor: Any, raw: bytes | None, shape: tuple[int, int]) -> Rows:
     if not layout:
         return from_cells(elements, shape[1])
     with np.errstate(invalid="ignore"):  # widening a signalling NaN
-        return Rows(np.asarray(elements, np.float64).reshape(shape))
+        return from_numbers(np.asarray(elements, layout if "INT64" in tensor.datatype else np.float64).reshape(shape))
 
 
 def _unpack_bytes(raw: bytes, name: str) -> Iterator[bytes]:

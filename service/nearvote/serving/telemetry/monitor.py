@@ -92,6 +92,6 @@ def _count_rows(
         ("unseen_levels", name, feature) for block in encoded for row in block.unseen.values() for feature in row
     )
     for feature, missing in zip(model.encoder.schema.features, bins[:, -1].tolist(), strict=True):
-        if feature.optional:
+        if feature.optional or missing:
             counts["missing_values", name, feature.name] += missing
     return bins

@@ -51,7 +51,9 @@ class Shadow:
             try:
                 # Unnamed columns are in the champion's order, which need not be the challenger's.
                 named = rows._replace(names=rows.names or champion.model.encoder.schema.names)
-                found = _compare(self._challenger.model.predict_rows(named, threads=1), theirs)
+                found = _compare(
+                    self._challenger.model.predict_rows(named, flag_missing=bool(theirs.missing), threads=1), theirs
+                )
             except NearvoteError:
                 found = {"shadow_refused_rows": len(theirs)}
             with self._lock:

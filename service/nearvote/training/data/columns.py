@@ -1,11 +1,13 @@
 """Finds a model's features among the columns of a table, and reads them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from nearvote.model.arrays import Ints
+from nearvote.model.features.feature import ColumnValues, Feature
 from nearvote.model.features.schema import Schema
 from nearvote.tables import Table
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
@@ -32,13 +34,38 @@ def require_column(table: Table, schema: Schema, name: str) -> str:
     )
 
 
-def rows_from(table: Table, schema: Schema) -> Rows:
-    """The features of every row, read as the kinds that they were in training."""
-    values = np.empty((len(schema.features), len(table)))
+def rows_from(table: Table, schema: Schema, remedy: str = "") -> Rows:
+    """The features of every row, read as they were in training. `remedy` is for the message about a bad cell."""
+    return _as_rows(schema, len(table), (table.read(*pair, remedy) for pair in _features_in(table, schema)))
+
+
+def rows_despite_bad_cells(table: Table, schema: Schema) -> tuple[Rows, dict[int, str]]:
+    """A bad cell becomes a gap. Also returns, for each row that has one, what is wrong."""
+    columns, problems = [], dict[int, str]()
+    for name, feature in _features_in(table, schema):
+        columns.append(column := feature.read_column(table.column(name)))
+        for row, problem in column.problems.items():
+            problems.setdefault(row, str(table.bad_cell(row, name, problem)))
+    return _as_rows(schema, len(table), columns), problems
+
+
+def _features_in(table: Table, schema: Schema) -> Iterator[tuple[str, Feature]]:
+    for feature in schema.features:
+        column = require_column(table, schema, feature.name)
+        yield column, with_declared_gaps(feature, table, column)
+
+
+def with_declared_gaps(feature: Feature, table: Table, column: str) -> Feature:
+    """The feature, which also knows the markers that `--missing` gives for this table."""
+    added = [marker for marker in table.declared_gaps(column) if marker not in feature.gap_markers]
+    return replace(feature, gap_markers=(*feature.gap_markers, *added)) if added else feature
+
+
+def _as_rows(schema: Schema, count: int, columns: Iterable[ColumnValues]) -> Rows:
+    values = np.empty((len(schema.features), count))
     is_text = None if schema.is_numeric else np.zeros(values.shape, np.bool_)
     texts: list[str] = []
-    for place, feature in enumerate(schema.features):
-        column = feature.read_column(table.column(require_column(table, schema, feature.name)))
+    for place, column in enumerate(columns):
         values[place] = column.values
         if is_text is not None and column.texts:
             values[place] += len(texts)
@@ -49,10 +76,6 @@ def rows_from(table: Table, schema: Schema) -> Rows:
 
 def ids_of(table: Table, schema: Schema, name: str) -> list[str]:
     return table.texts(require_column(table, schema, name)).fill_null("").to_list()
-
-
-def bad_cell(table: Table, row: int, column: str, problem: str) -> InvalidInputError:
-    return InvalidInputError(f"{table.where(int(row))}, column {quoted(column)}: {problem}")
 
 
 @contextmanager

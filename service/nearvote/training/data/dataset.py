@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote.model.arrays import Floats, Ints
+from nearvote.model.features.feature import ColumnValues
 from nearvote.model.features.schema import Schema
 from nearvote.model.predictors import Outcomes
 from nearvote_client.labels import LabelType, label_type_of
@@ -48,6 +49,15 @@ class Dataset:
     def take(self, index: Ints) -> "Dataset":
         rows, weights = self.rows.take(index), self.weights[index] if len(self.weights) else self.weights
         return replace(self, rows=rows, targets=self.targets[index], weights=weights, numbers=self.numbers[index])
+
+    def identities(self) -> Floats:
+        """Rows x features: numbers that are equal wherever two cells mean the same."""
+        if self.rows.is_text is None:
+            return self.rows.values
+        columns = (ColumnValues(values, self.rows.texts) for values in self.rows.values.T)
+        return np.stack(
+            [feature.identities(column) for feature, column in zip(self.schema.features, columns, strict=True)], axis=1
+        )
 
     def class_counts(self) -> Ints:
         return np.bincount(self.targets, minlength=len(self.classes))

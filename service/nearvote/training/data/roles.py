@@ -1,19 +1,30 @@
 """What each column of a table is for, and why."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearvote.model.arrays import Floats
+from nearvote.model.features.category import CategoryFeature
+from nearvote.model.features.feature import Feature
 from nearvote.model.features.kinds import FEATURE_KINDS
-from nearvote.model.features.schema import Schema
+from nearvote.model.features.vocabulary import count_texts
 from nearvote.options import FitOptions
 from nearvote.tables import Table
+from nearvote.tables.dates import order_of
+from nearvote.tables.kinds import Description, listing
+from nearvote.training.data.spellings import differs_in_case, merged_spellings, refuse_doubtful_letters
+from nearvote.training.data.targets import Target
 from nearvote_client.errors import InvalidInputError, quoted
 
-_NAMED_ID = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
-_NAMED_LIKE_ID = re.compile(r"(?i)(?:id|index|row|key|code|no|nr|number|account|phone)\W*$")
+NAMED_ID = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
+_ID_WORD = "id|index|row|key|code|no|nr|number|account|phone"
+_OWNER = "user|cust|customer|client|member|patient|order|item|product|record|row|emp|employee|account|phone|zip|post"
+_NAMED_LIKE_ID = re.compile(rf"(?:(?:^|[\W_]|(?i:{_OWNER}))(?i:{_ID_WORD})|[a-z](?=[A-Z])(?i:{_ID_WORD}))\W*$")
+_NAMED_DATE = re.compile("(?i)date|day|time|since|joined|created|updated|born")
 _FEWEST_ROWS_TO_JUDGE = 20
+_ROW_NUMBERS = "row numbers"
 
 
 @dataclass(frozen=True)
@@ -22,42 +33,38 @@ class Role:
     role: str
     """One of FEATURE_KINDS, the name of the option that claimed the column, or "left out"."""
     reason: str = ""
+    """All that was decided for the user."""
     option: str = ""
-    """What would change the role."""
+    """What would decide otherwise."""
+    feature: Feature | None = None
 
 
 def named_columns(options: FitOptions) -> list[str]:
     return [name for name, _ in _claims(options)]
 
 
-def assign_roles(table: Table, options: FitOptions) -> list[Role]:
+def assign_roles(table: Table, target: Target, options: FitOptions) -> list[Role]:
     """One role per column, in the table's order."""
     claimed: dict[str, str] = {}
-    for name, role in _claims(options):
+    for name, claim in _claims(options):
         column = table.require(name)
-        earlier = claimed.setdefault(column, role)
+        earlier = claimed.setdefault(column, claim)
         # One column may well identify, group and order the rows; but a target or a feature is nothing else.
-        if earlier != role and {earlier, role} & {"target", *FEATURE_KINDS}:
-            raise InvalidInputError(f"column {quoted(column)} cannot be both {earlier} and {role}")
+        if earlier != claim and {earlier, claim} & {"target", *FEATURE_KINDS}:
+            raise InvalidInputError(f"column {quoted(column)} cannot be both {earlier} and {claim}")
     roles = [Role(column, claimed[column]) if column in claimed else _infer(table, column) for column in table.columns]
     if not any(role.role in FEATURE_KINDS for role in roles):
-        roles = [Role(role.column, "number") if role.reason == "row numbers" else role for role in roles]
+        roles = [Role(role.column, "number") if role.reason == _ROW_NUMBERS else role for role in roles]
     if not any(role.role in FEATURE_KINDS for role in roles):
         why = next((f": {quoted(r.column)} is left out ({r.reason}); try {r.option}" for r in roles if r.option), "")
         raise InvalidInputError(f"{table.name} has no column to learn from{why}")
-    return roles
-
-
-def schema_from(table: Table, roles: list[Role], options: FitOptions) -> Schema:
-    """A feature for each column whose role is a kind of feature."""
     optional = {table.require(name) for name in options.optional}
-    features = (
-        FEATURE_KINDS[role.role](kind=role.role, name=role.column, optional=role.column in optional)
-        for role in roles
-        if role.role in FEATURE_KINDS
-    )
-    found = tuple(feature.as_found_in(table.column(feature.name)) for feature in features)
-    return Schema(found, tuple(table.columns), table.decimal)
+    for place, role in enumerate(roles):
+        if role.role == "target":
+            roles[place] = _explained_target(table, role.column, target, options)
+        elif role.role in FEATURE_KINDS:
+            roles[place] = _with_feature(table, role, role.column in claimed, role.column in optional, options)
+    return roles
 
 
 def _claims(options: FitOptions) -> list[tuple[str, str]]:
@@ -68,28 +75,104 @@ def _claims(options: FitOptions) -> list[tuple[str, str]]:
 
 
 def _infer(table: Table, column: str) -> Role:
-    kind = table.kind(column)
-    if kind == "empty":
+    found = table.describe(column)
+    if found.kind == "empty":
         return Role(column, "left out", "it has no values")
-    if kind == "category":
+    if found.kind == "category":
         texts = table.texts(column).drop_nulls()
         if len(texts) >= _FEWEST_ROWS_TO_JUDGE and texts.n_unique() > len(texts) / 2:
-            return Role(column, "left out", "most values differ, like names", "--text, --categorical or --id")
-        if _NAMED_ID.search(column):
+            reason = ", ".join(["most values differ, like names", *found.reasons])
+            return Role(column, "left out", reason, _either([*found.options, "--text", "--categorical", "--id"]))
+        if NAMED_ID.search(column):
             return Role(column, "left out", "named like an identifier", "--categorical or --id")
-    if kind == "number" and (reason := _numbers_identify(column, table.numbers(column))):
-        return Role(column, "left out", reason, "--numeric, --categorical or --id")
-    return Role(column, kind)
+    if found.kind == "number":
+        read = table.feature(column, "number").read_column(table.column(column))
+        if (found.doubt or read.problems) and NAMED_ID.search(column):
+            return Role(column, "left out", "named like an identifier", "--categorical or --id")
+        if not found.unit and (reason := _numbers_identify(column, read.values)):
+            return Role(column, "left out", reason, "--numeric, --categorical or --id")
+    return Role(column, found.kind)
 
 
-def _numbers_identify(column: str, numbers: np.ndarray) -> str:
+def _numbers_identify(column: str, numbers: Floats) -> str:
     """Why these numbers look like identifiers, or nothing."""
-    count, named = len(numbers), _NAMED_LIKE_ID.search(column)
+    count, named = len(numbers), _NAMED_LIKE_ID.search(column) or NAMED_ID.search(column)
     counts_rows = (numbers.min(), numbers.max()) in ((0, count - 1), (1, count))
     if not (named or counts_rows) or not np.array_equal(numbers, np.round(numbers), equal_nan=True):
         return ""
-    if _NAMED_ID.search(column):
+    if NAMED_ID.search(column):
         return "named like an identifier"
     if count < _FEWEST_ROWS_TO_JUDGE or len(np.unique(numbers)) < count:
         return ""
-    return "row numbers" if counts_rows else "whole numbers that all differ"
+    return _ROW_NUMBERS if counts_rows else "whole numbers that all differ"
+
+
+def _with_feature(table: Table, role: Role, is_claimed: bool, is_optional: bool, options: FitOptions) -> Role:
+    column, found = role.column, table.describe(role.column)
+    remedy = "pass the column to --categorical or --ignore" + (" instead of --numeric" if is_claimed else "")
+    if found.doubt and role.role == "number":
+        raise InvalidInputError(
+            f"{table.name}, column {quoted(column)}: {found.doubt}; convert them to one, or {remedy}"
+        )
+    feature = replace(table.feature(column, role.role), optional=is_optional)
+    values = table.read(column, feature, remedy)
+    feature = feature.as_found_in(table.column(column))
+    found = found if found.kind == role.role else Description(role.role)
+    if isinstance(feature, CategoryFeature):
+        feature = replace(feature, keeps_case=options.case == "keep")
+        found = _noting_spellings(found, table, column, feature.spellings(count_texts(values)), options)
+    found = _noting_conventions(found, table, feature)
+    return Role(column, role.role, ", ".join(found.reasons), "" if is_claimed else _either(found.options), feature)
+
+
+def _explained_target(table: Table, column: str, target: Target, options: FitOptions) -> Role:
+    found = table.describe(column)
+    if target.task == "classify":
+        labels = target.labels(table, column)
+        gaps = sorted(set(table.texts(column).drop_nulls().unique()) - labels.keys())
+        found = Description("category", (f"rows with {listing(gaps)} have no target",) if gaps else ())
+        found = _noting_spellings(found, table, column, labels, options)
+    else:
+        reasons = (*found.reasons, "in seconds") if found.kind in ("duration", "time of day") else found.reasons
+        found = _noting_conventions(
+            Description(found.kind, reasons, ("--task classify",) if reasons else ()), table, target.feature
+        )
+    return Role(column, "target", ", ".join(found.reasons), _either(found.options))
+
+
+def _noting_spellings(
+    found: Description, table: Table, column: str, levels: dict[str, str], options: FitOptions
+) -> Description:
+    if not (merged := merged_spellings(levels)):
+        return found
+    if options.case is None:
+        refuse_doubtful_letters(table, column, levels)
+    return found.noting(merged, "--case keep" if differs_in_case(levels) else "")
+
+
+def _noting_conventions(found: Description, table: Table, feature: Feature) -> Description:
+    """Adds what was settled for the file as a whole, where it bears on this column."""
+    if order := order_of(feature.date_format):
+        found = found.noting("day first" if order == "dmy" else "month first", "--date-order")
+    if found.kind == "number" and table.decimal == "," and table.texts(feature.name).str.contains("[.,]").any():
+        found = found.noting("with a decimal comma", "--decimal")
+    if found.kind == "number" and _NAMED_DATE.search(feature.name) and _are_day_numbers(table, feature.name):
+        found = found.noting("perhaps a spreadsheet's day numbers, which count as dates only if saved as dates")
+    if declared := [marker for marker in table.declared_gaps(feature.name) if _occurs(table, feature.name, marker)]:
+        found = found.noting(f"{listing(declared)} is declared a gap")
+    return found
+
+
+def _are_day_numbers(table: Table, column: str) -> bool:
+    """Those of the years 1982 to 2050."""
+    numbers = table.numbers(column)
+    return bool(np.nanmin(numbers) > 30_000 and np.nanmax(numbers) < 55_000)
+
+
+def _occurs(table: Table, column: str, marker: str) -> bool:
+    feature = CategoryFeature(name=column, gap_markers=(marker,))
+    return any(map(feature.is_gap_marker, table.texts(column).drop_nulls().unique()))
+
+
+def _either(options: list[str] | tuple[str, ...]) -> str:
+    return " or ".join(filter(None, [", ".join(options[:-1]), *options[-1:]]))

@@ -15,7 +15,6 @@ from nearvote.model.arrays import Floats, Ints
 from nearvote.model.search.copies import equal_rows
 from nearvote.options import FitOptions
 from nearvote.tables import Table
-from nearvote.training.data.columns import bad_cell
 from nearvote.training.data.dataset import Dataset
 
 
@@ -91,8 +90,9 @@ def splitter_for(table: Table, data: Dataset, options: FitOptions) -> tuple[Spli
     times = None
     if options.time:
         column = table.require(options.time)
-        moments = table.numbers(column) if table.kind(column) == "number" else table.dates(column)[0]
-        times = _complete(table, data, column, moments)
+        kind = table.kind(column)
+        feature = table.feature(column, "date" if kind in ("category", "empty") else kind)
+        times = _complete(table, data, column, table.read(column, feature).values)
     # Forward in time, a row that recurs later is what the model will really meet.
     units, notes = (np.arange(len(data)), list[str]()) if options.time else _copies(data)
     if options.group:
@@ -108,7 +108,7 @@ def splitter_for(table: Table, data: Dataset, options: FitOptions) -> tuple[Spli
 
 def _complete(table: Table, data: Dataset, column: str, values: Floats) -> Floats:
     if len(gaps := data.numbers[~np.isfinite(values[data.numbers])]):
-        raise bad_cell(table, gaps[0], column, "a value is needed to split by")
+        raise table.bad_cell(gaps[0], column, "a value is needed to split by")
     return values[data.numbers]
 
 
@@ -117,7 +117,7 @@ def _copies(data: Dataset) -> tuple[Ints, list[str]]:
 
     A copy on the other side of a split would be found at distance 0, and flatter every score.
     """
-    values = np.nan_to_num(data.rows.values, nan=np.inf) + 0.0  # This leaves one spelling of NaN and of zero.
+    values = np.nan_to_num(data.identities(), nan=np.inf) + 0.0  # This leaves one spelling of NaN and of zero.
     units = equal_rows(values)
     distinct = int(units.max()) + 1
     if distinct == len(data):

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearvote.evaluation.scores import SCORES, Score, scores_for
 from nearvote.model.features.feature import Metric
+from nearvote.model.features.levels import Levels
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Split, Splitter
@@ -65,9 +66,10 @@ def _positive_class(data: Dataset, options: FitOptions) -> int:
         counts = data.class_counts()
         return len(counts) - 1 - int(counts[::-1].argmin())  # Of classes that are equally rare, it is the last.
     label = str(options.positive)
-    if label not in data.classes or len(data.classes) != 2:
+    place = Levels(data.classes).find(label)
+    if place is None or len(data.classes) != 2:
         raise InvalidInputError(f"--positive must name one of two classes, got {quoted(label)}")
-    return data.classes.index(label)
+    return place
 
 
 def _rare_classes(data: Dataset, fewest: int) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from nearvote.model.arrays import Floats
 from nearvote.model.decision import Decision
 from nearvote.model.estimate import Estimate
+from nearvote.model.features.levels import Levels
 from nearvote.training.data.training_set import TrainingSet
 from nearvote_client.errors import InvalidInputError, quoted
 
@@ -63,16 +64,17 @@ def parse_costs(entries: Sequence[str], classes: Sequence[str]) -> Floats:
     """Actual x predicted, from `ACTUAL:PREDICTED=COST`. Labels may themselves hold `:` and `=`."""
     if not entries:
         return _NOTHING
-    costs = 1 - np.eye(len(classes))
+    costs, known = 1 - np.eye(len(classes)), Levels(classes)
     for entry in (part for joined in entries for part in re.sub(r"(=[\d.]+)\s*,", "\\1\n", joined).splitlines()):
         pair, _, amount = entry.strip().rpartition("=")
         cuts = [(pair[:cut], pair[cut + 1 :]) for cut, letter in enumerate(pair) if letter == ":"]
-        named = [labels for labels in cuts if set(labels) <= set(classes)]
+        places = [(known.find(actual), known.find(predicted)) for actual, predicted in cuts]
+        named = [pair for pair in places if None not in pair]
         cost = float(amount) if re.fullmatch(r"\d+\.?\d*(e\d+)?|\.\d+", amount) else math.nan
         if len(named) != 1 or not math.isfinite(cost):
             raise InvalidInputError(
                 f"--costs takes ACTUAL:PREDICTED=COST with a cost of 0 or more, such as {classes[1]}:{classes[0]}=5; "
                 f"got {quoted(entry)}"
             )
-        costs[classes.index(named[0][0]), classes.index(named[0][1])] = cost
+        costs[named[0]] = cost
     return costs
