@@ -42,6 +42,19 @@ x-replica: &replica
 services:
   trainer:
     <<: *nearvote
+    entrypoint:
+      - sh
+      - -c
+      - |
+        [ "$$1" = train ] && [ -e "$$POINTER" ] || exec nearvote "$$@"
+        # The example must not replace a model that is already there.
+        [ -n "$$ASKED" ] || { echo "The volume holds a model. Set TABLE and TARGET to train again."; exit 0; }
+        # After 1, the new version was not promoted, and the server starts on the current one.
+        nearvote "$$@" || { code=$$?; [ $$code -eq 1 ] || exit $$code; }
+      - trainer
+    environment:
+      POINTER: /models/default/nearvote.json
+      ASKED: ${TABLE:-}${TARGET:-}${OPTIONS:-}
     command: train /data/table --target "${TARGET:-sex}" --out /models/default ${OPTIONS:-}
     volumes:
       - models:/models

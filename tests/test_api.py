@@ -40,8 +40,8 @@ def test_a_directorys_life_from_python_matches_the_command_line(tmp_path):
     out, later = tmp_path / "model", tmp_path / "later.parquet"
     customers(seed=1).write_parquet(later)
     first = nearvote.train(table=customers(), target="churn", id="customer", out=out, test_fraction=0)["version"]
-    second = nearvote.update(out, add=customers(9, seed=2), remove=["C-0-0001", "C-0-0002"])
-    assert (second["added"], second["removed"], second["train_rows"]) == (9, 2, 407)
+    second = nearvote.update(out, add=customers(9, seed=2))
+    assert (second["added"], second["removed"], second["train_rows"]) == (9, 0, 409)
     assert nearvote.evaluate(later, model=out) == printed("evaluate", later, "--model", out)
     assert nearvote.promote(out, "v1") == printed("promote", out, "v1") == {"version": first, "notes": []}
     assert nearvote.versions(out) == printed("versions", out)

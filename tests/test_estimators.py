@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -63,7 +64,10 @@ def test_it_pickles_and_saves_a_model_that_serves_the_same_answers(tmp_path):
     assert estimator.save(tmp_path)["target"] == "churn"
     with serving(tmp_path) as address, Client(address) as client:
         np.testing.assert_array_equal(client.predict(x).predictions, estimator.predict(x), strict=True)
-    assert nearvote.evaluate(x.assign(churn=y), model=tmp_path)["accuracy"] == estimator.score(x, y)
+    later = customers(seed=1).with_columns(pl.col("churn").eq("yes").cast(int)).to_pandas()
+    assert nearvote.evaluate(later, model=tmp_path)["accuracy"] == estimator.score(
+        later.drop(columns="churn"), later.churn
+    )
 
 
 def test_the_columns_of_predict_proba_follow_classes_even_if_one_has_no_weight():

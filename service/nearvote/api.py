@@ -3,11 +3,13 @@
 A call imports what it needs when it runs, so that loading a model does without the trainer's libraries.
 """
 
+import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nearvote.commands.inherited import with_inherited
 from nearvote.keywords import options_as_keywords
 from nearvote.options import EvaluateOptions, FitOptions, TrainOptions, UpdateOptions
 from nearvote.results import (
@@ -54,19 +56,20 @@ class Fitted:
         """Answer rows of raw cells: a frame, dicts, lists or an array. `Model.predict` has the details."""
         return self.model.predict(rows, names=names, neighbors=neighbors, missing=missing)
 
-    def save(self, directory: str | Path, *, promote: bool = True) -> TrainResult:
+    def save(self, directory: str | Path, *, promote: bool | None = None) -> TrainResult:
         """Add this model to a model directory as a new version, with its report.
 
         Args:
             directory: It is created if it does not exist.
-            promote: Make the new version the current one, which a server then picks up.
+            promote: Whether it becomes the current version, which a server then picks up. By default it does, unless
+                it would break callers of the current one or is clearly worse.
 
         Returns:
             What `nearvote.train` returns.
         """
-        from nearvote.commands.saving import save
+        from nearvote.commands.saving import save_trained
 
-        return save(_folder(directory), self._trained, promote)
+        return _warning_if_refused(save_trained(_folder(directory), self._trained, promote), promote)
 
 
 @options_as_keywords(FitOptions)
@@ -92,7 +95,7 @@ def fit(table: "Source", options: FitOptions) -> Fitted:
     return Fitted(fit_table(table, options))
 
 
-@options_as_keywords(TrainOptions)
+@options_as_keywords(TrainOptions, with_inherited)
 def train(table: "Source", options: TrainOptions) -> TrainResult:
     """Fit a model and add it to the directory `out` as a new version. It is `fit` followed by `save`.
 
@@ -101,6 +104,7 @@ def train(table: "Source", options: TrainOptions) -> TrainResult:
 
     Returns:
         The summary of `fit`, with the new `version`, whether it was `promoted`, and the path of its `report`.
+        If `out` already served this target, `retraining` compares the two versions, and a refusal raises a warning.
 
     Raises:
         InvalidInputError: The table or an option cannot be used. Nothing has been written.
@@ -110,7 +114,7 @@ def train(table: "Source", options: TrainOptions) -> TrainResult:
     """
     from nearvote.commands.train import train
 
-    return train(table, options)
+    return _warning_if_refused(train(table, options), options.promote)
 
 
 def load(directory: str | Path, *, version: str | None = None, search: "SearchMode" = "auto") -> "Model":
@@ -162,7 +166,8 @@ def update(directory: str | Path, options: UpdateOptions) -> UpdateResult:
         directory: The model directory.
 
     Returns:
-        What `train` returns, with the numbers of rows `added` and `removed`. The scores are the parent's.
+        What `train` returns, with the numbers of rows `added`, `replaced` and `removed`. The scores are the
+        parent's. If nothing `changed`, no version was made.
 
     Raises:
         NearvoteError: An id is not in the model, or the rows cannot be used. Nothing has changed.
@@ -187,7 +192,7 @@ def promote(directory: str | Path, version: str, *, accept_order: bool = False) 
         The full name of the `version`, and any `notes`.
 
     Raises:
-        NearvoteError: There is no such version, or it is damaged.
+        NearvoteError: There is no such version, it is damaged, or it holds a row that was erased since.
     """
     from nearvote.commands.versions import promote_version
 
@@ -231,3 +236,12 @@ def prune(directory: str | Path, *, keep: int = 0) -> PruneResult:
 
 def _folder(directory: str | Path) -> Path:
     return Path(directory).expanduser()
+
+
+def _warning_if_refused(result: TrainResult, promote: bool | None) -> TrainResult:
+    if promote is None and not result["promoted"] and result["retraining"]:
+        reasons = " ".join(result["retraining"]["objections"])
+        warnings.warn(
+            f"{result['version']} was saved but not promoted. {reasons} promote=True forces it.", stacklevel=3
+        )
+    return result

@@ -65,7 +65,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.fitted_.summary
 
-    def save(self, directory: str | Path, *, promote: bool = True) -> TrainResult:
+    def save(self, directory: str | Path, *, promote: bool | None = None) -> TrainResult:
         """Add the model to a directory that `nearvote serve` can serve. Earlier steps of a pipeline are not in it."""
         check_is_fitted(self)
         return self.fitted_.save(directory, promote=promote)

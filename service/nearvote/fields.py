@@ -1,5 +1,6 @@
 """How an option is declared, and how a mistake in one is worded."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
@@ -7,6 +8,8 @@ from pydantic import BaseModel, Field, ValidationError
 from nearvote_client.errors import InvalidInputError
 
 M = TypeVar("M", bound=BaseModel)
+Completer = Callable[[dict[str, Any]], dict[str, Any]]
+"""Adds to the options that were given those that they refer to, such as the ones in a file."""
 
 
 def option(group: str, description: str, **rules: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from pydantic import BaseModel
 
-from nearvote.fields import validated
+from nearvote.fields import Completer, validated
 
 Keywords = ParamSpec("Keywords")
 Options = TypeVar("Options", bound=BaseModel)
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 def options_as_keywords(
-    options_class: Callable[Keywords, Options],
+    options_class: Callable[Keywords, Options], complete: Completer = dict
 ) -> Callable[[Callable[[First, Options], Result]], Callable[Concatenate[First, Keywords], Result]]:
     """Turns `call(first, options)` into `call(first, *, k=None, ...)`, and adds the options to its docstring."""
     kind = cast(type[Options], options_class)
@@ -34,7 +34,7 @@ def options_as_keywords(
             if len(arguments) > 1:
                 raise TypeError(f"{function.__name__}() takes only {first.name} by position; give the rest by name")
             given = {name: keywords.pop(name) for name in list(keywords) if name != first.name}
-            return function(*arguments, **keywords, options=validated(kind, given, in_python=True))  # type: ignore[call-arg]
+            return function(*arguments, **keywords, options=validated(kind, complete(given), in_python=True))  # type: ignore[call-arg]
 
         call.__signature__ = own.replace(parameters=[first, *keyword_parameters(kind)])  # type: ignore[attr-defined]
         call.__doc__ = with_options_listed(function.__doc__, kind)

@@ -1,6 +1,7 @@
 """The options of every command that reads a table. The command line and the Python calls both get them from here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -27,6 +28,12 @@ def listed(value: Any) -> tuple[str, ...]:
 
 
 Names = Annotated[Sequence[str], BeforeValidator(listed)]
+Limits = Annotated[
+    Sequence[str] | Mapping[str, float],
+    BeforeValidator(
+        lambda value: listed(starmap("{}={}".format, value.items()) if isinstance(value, Mapping) else value)
+    ),
+]
 Label = Annotated[
     str | bool | int, BeforeValidator(lambda label: str(label).lower() if isinstance(label, bool) else str(label))
 ]
@@ -36,6 +43,8 @@ AnyPath = Annotated[str | Path, AfterValidator(lambda path: Path(path).expanduse
 
 Algorithm = Literal["naive-bayes", "linear-svm", "knn", "svm", "mlp"]
 """From the simplest to the most complex. Each but `knn` has a module in `training/challengers/`."""
+
+_FOR_KNN = ("k", "k_max", "metric", "weights", "tune", "index", "recall")
 
 if TYPE_CHECKING:
     ScoreName = str
@@ -111,6 +120,9 @@ class ModelOptions(ClusterOptions):
     test_fraction: Annotated[float, option("Validation", "The share of rows held out. 0 keeps all.", ge=0, lt=1)] = 0.2
     refit: Annotated[bool, option("Validation", "After testing, add the test rows to the model.")] = False
     time: Annotated[str | None, option("Validation", "Validate forward in time by this column.")] = None
+    split: Annotated[
+        Literal["auto", "random"], option("Validation", "auto validates a table in date order forward in time.")
+    ] = "auto"
     group: Annotated[
         str | None, option("Validation", "Keep rows that share this column on one side of every split.")
     ] = None
@@ -138,8 +150,11 @@ class ModelOptions(ClusterOptions):
     def _agree(self) -> Self:
         if self.k and self.k_max:
             raise ValueError("give either --k or --k-max, not both")
-        if self.index == "ivf" and self.model not in ("knn", "best"):
-            raise ValueError(f"--index ivf is for k-NN, not for --model {self.model}")
+        if self.time and self.split == "random":
+            raise ValueError("give either --time or --split random, not both")
+        for name in () if self.model in ("knn", "best") else ("index",) if self.compare else _FOR_KNN:
+            if getattr(self, name) != ModelOptions.model_fields[name].default:
+                raise ValueError(f"--{name.replace('_', '-')} is for k-NN, not for --model {self.model}")
         return self
 
 
@@ -170,7 +185,13 @@ class EstimatorOptions(ModelOptions):
 
 class TrainOptions(FitOptions):
     out: Annotated[AnyPath, option("Start here", "The model directory. Training again adds a version.")]
-    promote: Annotated[bool, option("Versions", "Make the new version the current one.")] = True
+    promote: Annotated[
+        bool | None, option("Versions", "By default, only if callers keep working and it is not clearly worse.")
+    ] = None
+    config: Annotated[AnyPath | None, option("Versions", "A TOML file of options. Those given here win.")] = None
+    same_options: Annotated[
+        bool, option("Versions", "Repeat the options of the current version, unless given anew.")
+    ] = False
 
 
 class PredictOptions(ClusterOptions):
@@ -208,6 +229,9 @@ class EvaluateOptions(ClusterOptions):
     model: Annotated[AnyPath, option("Start here", "The model directory.")]
     version: Annotated[str | None, option("Start here", "A version other than the current one.")] = None
 
+    min_score: Annotated[
+        Limits, option("Exit with 1", "NAME=VALUE: if that score is worse than this. Repeatable.")
+    ] = ()
     min_accuracy: Annotated[float | None, option("Exit with 1", "If accuracy is below this.", ge=0, le=1)] = None
     max_rmse: Annotated[float | None, option("Exit with 1", "If RMSE is above this.", ge=0)] = None
     max_calibration_error: Annotated[
@@ -222,9 +246,7 @@ class UpdateOptions(ReadOptions):
     add: Annotated[Any, option("Start here", "A table of labelled rows to add.")] = None
     remove: Annotated[
         Ids,
-        option(
-            "Start here", "Ids to erase, with commas, or a file of one per line. Without --id, 0-based row numbers."
-        ),
+        option("Start here", "Ids to erase, with commas, or a file of them. Without --id, 0-based row numbers."),
     ] = ()
     missing_ok: Annotated[bool, option("Start here", "Pass over ids that the model does not hold.")] = False
     promote: Annotated[bool, option("Versions", "Make the new version the current one.")] = True

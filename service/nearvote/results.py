@@ -17,7 +17,7 @@ Settings = dict[str, str | int | float]
 class Confusion(TypedDict):
     labels: list[str]
     counts: list[list[int]]
-    """Actual x predicted."""
+    """Actual x predicted. Only right answers lie on the diagonal, also where rare classes are pooled."""
 
 
 class CalibrationBin(TypedDict):
@@ -33,6 +33,28 @@ class Subgroup(Scores):
     """The 95% interval of its accuracy."""
     recall: NotRequired[float]
     """The share of its positive rows that were found."""
+    positives: NotRequired[int]
+
+
+class Cut(TypedDict):
+    """What comes of acting on the rows that are likeliest to be positive."""
+
+    threshold: float
+    """The least probability among them."""
+    share: float
+    rows: int
+    precision: float | None
+    recall: float
+    cost: float
+    """Per row of the test, by `--costs`. Without those, each mistake costs 1."""
+
+
+class Costs(TypedDict):
+    labels: list[str]
+    matrix: list[list[float]]
+    """Actual x predicted."""
+    baseline: float
+    """The cost per row of the one answer that is cheapest to give always."""
 
 
 class Scorecard(Scores, total=False):
@@ -45,7 +67,15 @@ class Scorecard(Scores, total=False):
     """The 95% interval of each score that has one."""
     recall: dict[str, float]
     """For each class, the share of its rows that were answered right."""
+    class_rows: dict[str, int]
     confusion: Confusion
+    thresholds: list[Cut]
+    """For two classes: at each of some probabilities."""
+    top_shares: list[Cut]
+    """Likewise, for the top 1% of the rows, the top 2% and so on."""
+    costs: Costs
+    rows_in_model: int
+    """How many of the rows belong with one that the model learnt from, and were scored without it or not at all."""
     calibration: list[CalibrationBin]
     positive: str
     """Of two classes, the one that precision and recall are about."""
@@ -54,12 +84,14 @@ class Scorecard(Scores, total=False):
 
 
 class Validation(TypedDict):
-    """The cross-validation of k. The three lists have an entry for each k."""
+    """The cross-validation of k. The three lists have an entry for each k, and are empty if no k-NN was tried."""
 
     name: str
     """The score that was optimised."""
     lower_is_better: bool
     folds: int
+    forward_in: NotRequired[str | None]
+    """The column by which the test rows and the folds lie after their training rows, if they do."""
     k: list[int]
     score: list[float]
     standard_error: list[float]
@@ -117,6 +149,8 @@ class ColumnSummary(TypedDict):
     """What would change the role."""
     weight: float | None
     """Its factor in the distance: 0 for a constant, and None if it is no feature."""
+    importance: NotRequired[float | None]
+    """How much the model's squared error grows if the column is shuffled, as a share of the baseline's error."""
 
 
 class Summary(TypedDict):
@@ -129,6 +163,8 @@ class Summary(TypedDict):
     rows_left_out: int
     train_rows: int
     """The rows that the model learnt from."""
+    held_out_rows: NotRequired[int]
+    """The rows of the table that are not in the model because they tested it."""
     features: list[str]
     classes: list[str]
     k: int
@@ -169,14 +205,40 @@ class Report(Summary):
     provenance: Origin
 
 
+class Side(TypedDict):
+    version: str
+    rows: int
+    classes: list[str]
+    score: float | None
+    """On the rows that both were compared on."""
+    own_test: Scorecard
+    """What it scored when it was trained."""
+
+
+class Retraining(TypedDict):
+    """A new version beside the one that was current."""
+
+    score: str
+    rows: int
+    """How many rows both were scored on. Neither had learnt from them."""
+    current: Side
+    new: Side
+    objections: list[str]
+    """Why the new one should not become current. It did only if there is none, or if it was forced."""
+
+
 class TrainResult(Report):
     promoted: bool
+    retraining: Retraining | None
+    """None unless the directory already served this target."""
     report: str
     """The path of report.html."""
 
 
 class RowChanges(TypedDict):
     added: int
+    replaced: NotRequired[int]
+    """The rows that gave way to added ones with the same identifier."""
     removed: int
     scores_inherited_from: str
     """The version that the scores were measured on."""
@@ -187,7 +249,9 @@ class UpdateSummary(Summary, RowChanges):
 
 
 class UpdateResult(TrainResult, RowChanges):
-    """What `nearvote update` gives."""
+    """What `nearvote update` gives. If nothing changed, it describes the current version."""
+
+    changed: bool
 
 
 class EvaluateResult(Scorecard):
@@ -263,6 +327,8 @@ class SavedScores(TypedDict):
 
     cv: Validation
     test: Scorecard
+    fold_test: NotRequired[Scorecard]
+    """Where no rows were held out, the scores on one fold."""
     prior: list[float]
     """The share of each class, or the mean."""
     positive: int

@@ -52,7 +52,7 @@ def test_train_explains_itself(run):
     customers().with_columns(pl.col("churn").replace({"yes": "\x1b[2Jyes"})).write_csv("t.csv")
     output = run("train", "t.csv", "--target", "Churn", "--out", "my model", "--subgroup", "plan")
     for part in (
-        "left out  customer (most values differ",
+        "left out  customer (named like an identifier",
         "best",
         "majority baseline",
         "recall",
@@ -119,7 +119,8 @@ def test_evaluate_exits_with_1_past_a_threshold(run, abalone):
     result = json.loads(
         run("evaluate", ABALONE, "--model", abalone, "--json", "--max-drift", 0.25, "--min-accuracy", 0.5)
     )
-    assert result["accuracy"] == (table["sex"] == pl.Series(nearvote.load(abalone).predict(table).labels)).mean()
+    assert result["rows_in_model"] == 4177 - 836
+    assert result["accuracy"] < (table["sex"] == pl.Series(nearvote.load(abalone).predict(table).labels)).mean()
     assert result["training"]["rows"] == 836
     assert "at training" in run("evaluate", ABALONE, "--model", abalone)
     table.with_columns(pl.col("rings") + 3).write_parquet("t.parquet")

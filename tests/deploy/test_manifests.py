@@ -1,13 +1,18 @@
 """The compose files and the Kubernetes manifests, against their own tools and against the command line."""
 
+import os
 import re
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
+import nearvote
 from nearvote.cli.main import main
 from nearvote.serving.settings import ServeOptions
+from samples import ABALONE, customers
 
 
 @pytest.fixture
@@ -114,3 +119,24 @@ def test_the_deployment_agrees_with_the_options_that_it_sets(manifests, options_
     assert [port["containerPort"] for port in server["ports"]] == [options.port, options.metrics_port]
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
         assert server[probe]["grpc"]["port"] == options.health_port
+
+
+def test_the_trainer_spares_a_model_that_is_there_and_lets_the_server_start_after_a_refusal(compose, tmp_path):
+    def run_trainer(table, **variables):
+        trainer = compose(**variables)["trainer"]
+        places = {"/data/table": str(table), "/models/default": str(tmp_path / "m"), "$$": "$"}
+        words = [*trainer["entrypoint"], *trainer["command"], *trainer["environment"].values()]
+        for old, new in places.items():
+            words = [word.replace(old, new) for word in words]
+        count = len(trainer["environment"])
+        path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        environment = dict(zip(trainer["environment"], words[-count:], strict=True)) | path
+        return subprocess.run(words[:-count], env=environment, capture_output=True).returncode
+
+    customers(1000).write_csv(tmp_path / "good.csv")
+    customers(40).write_csv(tmp_path / "short.csv")
+    assert run_trainer(tmp_path / "good.csv", TARGET="churn") == 0
+    assert run_trainer(ABALONE) == 0
+    assert run_trainer(tmp_path / "short.csv", TARGET="churn") == 0
+    assert run_trainer(tmp_path / "good.csv", TARGET="absent") == 2
+    assert [each["current"] for each in nearvote.versions(tmp_path / "m")["versions"]] == [True, False]

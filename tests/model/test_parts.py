@@ -56,7 +56,7 @@ def test_a_projection_stands_between_the_encoder_and_the_search(tmp_path, some_c
     trained = fit_table(frame(x, y), FitOptions(target="y", k=5, test_fraction=0))
     points = Points.of(some_columns.apply(trained.model.search.points.vectors), "euclidean")
     model = replace(trained.model, projection=some_columns, search=trained.model.search.rebuilt(points, 5))
-    save(tmp_path / "model", replace(trained, model=model), make_current=True)
+    save(tmp_path / "model", replace(trained, model=model), make_current=True, notes=[])
     nearvote.update(tmp_path / "model", add=frame(new_x, new_y))
 
     expected = oracle.standardize(x, np.r_[x, new_x])[1][:, [3, 1]]

@@ -14,6 +14,7 @@ from nearvote.commands.update import update
 from nearvote.options import UpdateOptions
 
 ABALONE = str(files("nearvote") / "data" / "abalone.csv")
+PAYMENTS = ["Bank transfer (automatic)", "Bank transfer, by hand (automatic)", "Electronic check", "Mailed check"]
 HOSTILE = ["</script><img src=x onerror=alert(1)>", '"><svg onload=alert(2)>{{ 7 * 7 }}', "<!--&amp;" + "W" * 5000]
 
 
@@ -80,6 +81,21 @@ def updated(trained):
 @pytest.fixture(scope="session")
 def crowded(trained):
     return trained(blobs([f"class number {n}" for n in range(100)], rows=1000, columns=90), k_max=120, folds=2)
+
+
+@pytest.fixture(scope="session")
+def long_names(trained):
+    return trained(blobs(PAYMENTS), k_max=15)
+
+
+@pytest.fixture(scope="session")
+def forty_five(trained):
+    """The classes beyond the commonest 29 are all alike, so most of their rows are answered wrong."""
+    codes = np.r_[np.repeat(np.arange(29), 30), np.repeat(np.arange(29, 45), 20)]
+    values = np.random.default_rng(0).normal(0, 0.2, (2, len(codes))) + np.minimum(codes, 29)
+    return trained(
+        pl.DataFrame({"a": values[0], "b": values[1], "y": [f"a ticket about topic {n}" for n in codes]}), k_max=9
+    )
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+import nearvote
+
 
 def markup(report, id):
     return re.search(rf'<(\w+) id="{id}".*?</\1>', report.html, re.DOTALL).group()
@@ -29,9 +31,9 @@ def circles(report, id):
     [
         ("abalone", "curve projection slider scores recall confusion dots calibration"),
         ("regression", "curve projection scores dots residuals subgroup-1 ivf"),
-        ("churn", "curve projection slider scores costs recall confusion dots ranking calibration subgroup-1"),
+        ("churn", "curve projection slider scores costs cuts recall confusion dots ranking calibration subgroup-1"),
         ("untested", "curve projection slider"),
-        ("updated", "curve scores recall confusion ranking calibration"),
+        ("updated", "curve scores recall cuts confusion ranking calibration"),
     ],
 )
 def test_only_sections_with_data_are_shown(request, name, sections):
@@ -74,7 +76,10 @@ def test_confusion_rows_are_shares_of_the_actual_class(abalone):
 
 def test_classes_are_listed_worst_first(abalone):
     recall = abalone.figures["test"]["recall"]
-    assert rows(abalone, "recall") == [f"{label} {recall[label]:.1%}" for label in sorted(recall, key=recall.get)]
+    assert rows(abalone, "recall") == [
+        f"{label} {abalone.figures['test']['class_rows'][label]} {recall[label]:.1%}"
+        for label in sorted(recall, key=recall.get)
+    ]
 
 
 def test_dots_of_separate_classes_lie_on_their_own_regions(trained):
@@ -101,7 +106,7 @@ def test_regression_plots_put_each_figure_on_its_axis(regression):
 def test_regression_scores_subgroups_and_index(regression):
     test, ivf = regression.figures["test"], regression.figures["ivf"]
     low, high = test["intervals"]["rmse"]
-    expected = f"RMSE lower is better {test['rmse']:.3f} {low:.3f} to {high:.3f} {test['baseline']['rmse']:.3f}"
+    expected = f"RMSE lower is better {test['rmse']:.4g} {low:.4g} to {high:.4g} {test['baseline']['rmse']:.4g}"
     assert rows(regression, "scores")[0] == expected
     assert rows(regression, "subgroup-1") == [
         f"{g['group']} {g['rows']} {g['rmse']:.3f} {g['mae']:.3f}" for g in test["subgroups"]["sex"]
@@ -121,13 +126,17 @@ def test_decisions_between_two_classes(churn):
     assert rows(churn, "costs") == [
         f"Least expected cost (saved) {test['expected_cost']:.3f}",
         f"Plain vote {test['plain_vote_cost']:.3f}",
+        "Baseline: always the cheapest answer 0.500",
+        "actual ↓ predicted → leave stay",
+        "leave 0 5",
+        "stay 1 0",
     ]
     assert f"top 10% of rows hold {test['top_decile_recall']:.1%}" in text(markup(churn, "ranking"))
     assert len(circles(churn, "calibration")) == len(test["calibration"])
 
 
-def test_a_column_left_out_has_its_reason_and_remedy(churn):
-    assert any(row.startswith("id left out named like an identifier; to change") for row in rows(churn, "columns"))
+def test_a_column_left_out_has_its_reason(churn):
+    assert "id left out named like an identifier" in rows(churn, "columns")
 
 
 def test_comparison_marks_the_saved_challenger_and_the_curve_says_whose_it_is(compared):
@@ -150,3 +159,53 @@ def test_long_lists_are_capped(crowded):
     assert "The other 70 are in report.json" in markup(crowded, "recall")
     assert "The other 50 are in report.json" in markup(crowded, "columns")
     assert len(crowded.html.encode()) < 1_000_000
+
+
+@pytest.mark.parametrize("name", ["abalone", "regression", "churn", "compared", "updated", "forty_five"])
+def test_each_card_opens_with_a_sentence_and_no_flag_but_refit_is_named(request, name):
+    report = request.getfixturevalue(name)
+    conclusions = re.findall(r'</h3>\s*<p class="conclusion">(.*?)</p>', report.html)
+    assert len(conclusions) == report.html.count("<section")
+    assert all(re.fullmatch(r"\S.* .*\.", each) for each in conclusions)
+    visible = text(re.sub(r"<(style|script).*?</\1>", "", report.html, flags=re.DOTALL))
+    assert set(re.findall(r"--[a-z]+|`nearvote", visible)) == (set() if name == "updated" else {"--refit"})
+
+
+def test_a_mistake_among_pooled_classes_is_never_shown_as_right(forty_five):
+    test, plots = forty_five.figures["test"], forty_five.figures["plots"]
+    counts = np.array(test["confusion"]["counts"])
+    assert test["accuracy"] < 0.85
+    assert counts.trace() / counts.sum() == pytest.approx(test["accuracy"])
+    assert np.equal(plots["dots"]["actual"], plots["dots"]["predicted"]).mean() == pytest.approx(test["accuracy"])
+    counts = np.array(plots["cv_confusion"]["counts"][forty_five.figures["k"] - 1])
+    assert counts.trace() / counts.sum() == pytest.approx(forty_five.figures["cv"]["best"], abs=0.005)
+
+
+def test_a_class_that_training_never_saw_is_in_the_matrix_and_first_among_the_worst(trained):
+    table = pl.DataFrame({"x": np.linspace(0, 1, 60), "y": ["low"] * 30 + ["high"] * 30})
+    report = trained(table, test=pl.DataFrame({"x": [0.11, 0.91, 0.92, 0.93], "y": ["low", "high", "new", "new"]}), k=3)
+    assert rows(report, "recall")[0] == "new not in training 2 0.0%"
+    assert report.figures["test"]["confusion"] == {
+        "labels": ["high", "low", "new"],
+        "counts": [[1, 0, 0], [0, 1, 0], [2, 0, 0]],
+    }
+
+
+def test_the_cuts_are_those_of_the_saved_models_probabilities(trained):
+    chance = np.random.default_rng(0)
+    x = chance.normal(size=1000)
+    table = pl.DataFrame({"x": x, "y": np.where(x + chance.normal(size=1000) > 1, "leave", "stay")})
+    report = trained(table[:600], test=table[600:], model="naive-bayes", costs="leave:stay=5")
+    scores = nearvote.load(report.path.parents[2]).predict(table[600:]).probabilities[:, 0]
+    leaves, test = (table["y"][600:] == "leave").to_numpy(), report.figures["test"]
+    for cut in (*test["thresholds"], *test["top_shares"]):
+        flagged = scores >= cut["threshold"]
+        cost = (5 * (leaves & ~flagged).sum() + (~leaves & flagged).sum()) / 400
+        assert (cut["rows"], cut["recall"], cut["cost"]) == pytest.approx((flagged.sum(), flagged[leaves].mean(), cost))
+    top = test["top_shares"][3]
+    assert f"10% 40 {top['precision']:.1%} {top['recall']:.1%} {top['cost']:.3f}" in rows(report, "cuts")
+
+
+def test_columns_are_ranked_by_their_measured_importance(abalone):
+    measured = {each["column"]: each["importance"] for each in abalone.figures["columns"] if each["role"] == "number"}
+    assert [row.split()[0] for row in rows(abalone, "columns")[:8]] == sorted(measured, key=measured.get, reverse=True)

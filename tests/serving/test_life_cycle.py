@@ -90,6 +90,7 @@ def test_the_parts_of_a_large_input_come_from_one_version(tmp_path):
 def test_reordered_features_are_never_read_by_position(tmp_path):
     table = frame(*blobs())
     first, second = train(tmp_path, table), train(tmp_path, table.select("x1", "x0", "x2", "x3", "y"))
+    promote(tmp_path, second)
     with serving(tmp_path) as address, Client(address) as client:
         with pytest.raises(VersionMismatchError, match="--accept-order"):
             client.predict([[1, 2, 3, 4]])

@@ -71,6 +71,9 @@ def test_a_saved_model_gives_its_recorded_answers(saved, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_saved_model_can_be_evaluated(saved, kind):
     table, options = KINDS[kind]
+    table = table.with_columns(pl.col(pl.Float64) + 0.25, pl.col("^age$").fill_null(30) + 1).drop(
+        "customer", strict=False
+    )  # new rows
     result = nearvote.evaluate(table, model=saved / kind)
     predictions, actual = nearvote.load(saved / kind).predict(table).predictions, table[options["target"]].to_numpy()
     if kind == "regression":

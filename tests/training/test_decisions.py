@@ -28,7 +28,8 @@ def test_calibration_mends_overconfident_votes(fit, rows):
     (_, raw), (model, mended) = (
         fit(customers(rows), "churn", k=2, test=test, calibrate=flag) for flag in (False, True)
     )
-    assert mended["test"]["calibration_error"] < min(0.06, raw["test"]["calibration_error"] / 2)
+    # Three vote shares, each mapped from about a third of the rows, are off by about sqrt(0.75 / rows) by chance.
+    assert mended["test"]["calibration_error"] < min(3 * (0.75 / rows) ** 0.5, raw["test"]["calibration_error"] / 2)
     assert mended["test"]["log_loss"] < raw["test"]["log_loss"] / 2
     np.testing.assert_allclose(model.predict(test).probabilities.sum(axis=1), 1)
 

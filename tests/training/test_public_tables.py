@@ -9,6 +9,7 @@ import pytest
 import nearvote
 import oracle
 from nearvote.tables import read_table
+from nearvote.training.data.columns import rows_from
 from nearvote_client import Client, InvalidInputError
 from samples import assert_same
 from servers import serving
@@ -103,3 +104,16 @@ def test_telco_rows_with_a_blank_number_are_answered(public_tables, fit):
 def test_naive_bayes_passes_97_percent_on_sms_spam(public_tables, fit):
     _, result = fit(public_tables / "SMSSpamCollection", "c1", text="c2", model="naive-bayes", test_fraction=0.2)
     assert result["test"]["accuracy"] > 0.97
+
+
+def test_occupancy_reports_what_it_scores_on_its_later_file(train, public_tables):
+    model, result = train(public_tables / "occupancy-datatraining.txt", "Occupancy", test_fraction=0.2)
+    later = public_tables / "occupancy-datatest.txt"
+    card = nearvote.evaluate(later, model=result["out"])
+    assert result["test"]["accuracy"] == pytest.approx(card["accuracy"], abs=0.05)
+    assert card["drift"]["date"] == 0
+
+    rows = rows_from(read_table(later), model.encoder.schema)
+    moved = rows._replace(values=rows.values.copy())
+    moved.values[:, model.features.index("date")] += 3 * 86_400  # That is into the days of the training rows.
+    assert (model.predict(rows).needs_review & ~model.predict(moved).needs_review).mean() < 0.05

@@ -12,7 +12,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from nearvote.fields import validated
+from nearvote.fields import Completer, validated
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.", rich_help_panel="Output")]
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The model directory.", show_default=False)]
@@ -24,7 +24,9 @@ _GROUP_ORDER = {"Start here": -1, "Reading the file": 1, "Scale": 1}
 """The other groups come between these, in the order of their options."""
 
 
-def with_options(kind: type[BaseModel]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_options(
+    kind: type[BaseModel], complete: Completer = dict
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Replace a command's `options` parameter with a flag for each field of `kind`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -32,7 +34,7 @@ def with_options(kind: type[BaseModel]) -> Callable[[Callable[..., None]], Calla
         def run(**values: Any) -> None:
             # Only the flags given are passed on, so defaults and environment variables stay the model's business.
             given = {name: value for name in kind.model_fields if (value := values.pop(name)) not in (None, [])}
-            command(options=validated(kind, given), **values)
+            command(options=validated(kind, complete(given)), **values)
 
         fields = sorted(kind.model_fields.items(), key=lambda pair: _GROUP_ORDER.get(_group(pair[1]), 0))
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nearvote.cli.terminal import GroupedHelp, printable
+from nearvote.cli.terminal import GroupedHelp, complain
 from nearvote_client.errors import NearvoteError
 
 COMMANDS = {
@@ -64,5 +64,5 @@ def _general_options(
 
 
 def _refuse(reason: str) -> None:
-    print(f"nearvote: {printable(reason)}", file=sys.stderr)
+    complain(reason)
     sys.exit(2)

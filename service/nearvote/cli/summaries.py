@@ -4,8 +4,18 @@ import shlex
 from pathlib import Path
 
 from nearvote.cli.terminal import say, section, show_table
+from nearvote.evaluation.confusion import ANOTHER
 from nearvote.evaluation.scores import FIGURES, Figure, Scores, figure_named, share
-from nearvote.results import ColumnSummary, ComparedModel, EvaluateResult, Scorecard, Summary, TrainResult, Validation
+from nearvote.results import (
+    ColumnSummary,
+    ComparedModel,
+    EvaluateResult,
+    Retraining,
+    Scorecard,
+    Summary,
+    TrainResult,
+    Validation,
+)
 
 _MOST_LISTED = 30
 _CURVE_POINTS = 10
@@ -17,16 +27,44 @@ def score_text(name: str, value: float | None) -> str:
 
 def show_training(result: TrainResult, directory: Path) -> None:
     show_results(result)
+    if result["retraining"]:
+        _show_retraining(result["retraining"])
     settings = [f"{name} = {value}" for name, value in result["settings"].items() if value]
     section(f"Saved {result['version']}: {', '.join([result['algorithm'], *settings])}")
+    if held_out := result.get("held_out_rows"):
+        say(f"It lacks the {held_out:,} test rows, {held_out / result['rows']:.0%} of the table; --refit adds them.")
     show_next_step(result, directory)
+
+
+def _show_retraining(retraining: Retraining) -> None:
+    sides, name = (retraining["current"], retraining["new"]), retraining["score"]
+    figure = figure_named(name)
+    lines = [["rows learnt from", *(f"{side['rows']:,}" for side in sides)]]
+    if any(side["classes"] for side in sides):
+        lines.append(
+            ["classes", *(", ".join(side["classes"][:4]) + (", ..." if side["classes"][4:] else "") for side in sides)]
+        )
+    lines.append([f"{figure.title} on its own test rows", *(_text(figure, side["own_test"]) for side in sides)])
+    if retraining["rows"]:
+        lines.append(
+            [
+                f"{figure.title} on the same {retraining['rows']:,} rows",
+                *(score_text(name, side["score"]) for side in sides),
+            ]
+        )
+    section("Beside the current version")
+    show_table(["", f"{sides[0]['version']} (current)", f"{sides[1]['version']} (new)"], lines)
 
 
 def show_results(result: Summary) -> None:
     what = f"{len(result['classes']):,} classes" if result["classes"] else "a quantity"
     say(f"{result['rows']:,} rows, {len(result['features']):,} features; predicting {result['target']} ({what})")
     _show_columns(result["columns"])
-    _show_curve(result["cv"])
+    if result["cv"]["k"]:
+        _show_curve(result["cv"])
+    else:
+        cv = result["cv"]
+        section(f"{cv['folds']}-fold cross-validated {cv['name']}: {score_text(cv['name'], cv['best'])}")
     if result["comparison"]:
         section(f"Models by cross-validated {result['cv']['name']}")
         rivals = (_rival(result["cv"]["name"], entry) for entry in result["comparison"])
@@ -38,6 +76,11 @@ def show_results(result: Summary) -> None:
     if result["test"]["rows"]:
         section(f"Hold-out, {result['test']['rows']:,} rows")
         _show_scores(result["test"], {"rows": 0})
+    measured = {each["column"]: value for each in result["columns"] if (value := each.get("importance")) is not None}
+    if len(measured) > 1:
+        section("The features that matter most (the error that shuffling each adds)")
+        ranked = sorted(measured, key=measured.__getitem__, reverse=True)[:5]
+        show_table([], ([name, share(measured[name])] for name in ranked))
 
 
 def show_next_step(result: TrainResult, directory: Path) -> None:
@@ -70,7 +113,11 @@ def _show_scores(card: Scorecard, at_training: Scorecard) -> None:
         section("Confusion matrix (rows are actual, columns predicted) and recall")
         labels, recall = card["confusion"]["labels"], card["recall"]
         rows = zip(labels, card["confusion"]["counts"], strict=True)
-        matrix = ([label, *counts, share(recall[label]) if label in recall else ""] for label, counts in rows)
+        matrix = (
+            [label, *counts, share(recall[label]) if label in recall else ""]
+            for label, counts in rows
+            if label != ANOTHER
+        )
         show_table(["", *labels, "recall"], matrix)
 
     for column, groups in card.get("subgroups", {}).items():

@@ -12,12 +12,13 @@ import typer
 
 from nearvote.cli.flags import Directory, Json, TableFile, with_options
 from nearvote.cli.summaries import show_evaluation, show_next_step, show_training
-from nearvote.cli.terminal import progress, say, show_json, show_notes
+from nearvote.cli.terminal import complain, progress, say, show_json, show_notes
+from nearvote.commands.inherited import with_inherited
 from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions, UpdateOptions
 from nearvote_client.errors import InvalidInputError
 
 
-@with_options(TrainOptions)
+@with_options(TrainOptions, with_inherited)
 def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
     with progress() as report:
         from nearvote.commands.train import train
@@ -25,8 +26,13 @@ def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
         result = train(table, options, report)
     show_notes(result["notes"])
     if json:
-        return show_json(result)
-    show_training(result, Path(options.out))
+        show_json(result)
+    else:
+        show_training(result, Path(options.out))
+    if options.promote is None and not result["promoted"] and result["retraining"]:
+        reasons = " ".join(result["retraining"]["objections"])
+        complain(f"{result['version']} was saved but not promoted. {reasons} --promote forces it.")
+        raise typer.Exit(1)
 
 
 @with_options(PredictOptions)
@@ -64,9 +70,14 @@ def update(directory: Directory, options: UpdateOptions, json: Json = False) -> 
     show_notes(result["notes"])
     if result["removed"]:
         show_notes(["Earlier versions still hold the erased rows, until `nearvote prune` deletes them."])
+    if result["removed"] and not result["promoted"]:
+        show_notes(["The erased rows are still being served, until you promote this version."])
     if json:
         return show_json(result)
-    say(f"Saved {result['version']}: {result['added']:,} rows added and {result['removed']:,} erased")
+    if not result["changed"]:
+        return say("Nothing changed")
+    replaced = f", of which {result['replaced']:,} replace earlier ones," if result["replaced"] else ""
+    say(f"Saved {result['version']}: {result['added']:,} rows added{replaced} and {result['removed']:,} erased")
     show_next_step(result, directory)
 
 

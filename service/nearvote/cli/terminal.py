@@ -49,6 +49,10 @@ def show_notes(notes: Iterable[str]) -> None:
         print(f"Note: {printable(note)}", file=sys.stderr)
 
 
+def complain(reason: str) -> None:
+    print(f"nearvote: {printable(reason)}", file=sys.stderr)
+
+
 def show_table(heading: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """The heading may be empty. The first `left` columns are aligned left, and the others right."""
     cells = [[printable(cell) for cell in row] for row in (heading, *rows) if row]

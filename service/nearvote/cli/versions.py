@@ -79,4 +79,4 @@ def _score(about: VersionInfo) -> str:
     text = f"{name} {score_text(name, about['cv']['best'])} cross-validated"
     if tested := score_text(name, figure_named(name).value_in(about["test"])):
         text += f", {tested} on hold-out"
-    return f"{text} (inherited from {about['parent']})" if about["parent"] else text
+    return f"{text} (inherited from {about['scores_inherited_from']})" if about["parent"] else text

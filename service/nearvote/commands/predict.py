@@ -1,6 +1,6 @@
 """`nearvote predict`: a table of any size in, a table of answers out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -56,8 +56,8 @@ class TablePrediction:
         if refused:
             self.notes.append(f"{len(refused):,} of {rows:,} rows have no answer, and the column error says why.")
 
-    def _batches(self, schema: Schema) -> Iterator[Batch]:
-        for table in batches_of(self._source, schema, self._options):
+    def _batches(self, schema: Schema, classes: Sized) -> Iterator[Batch]:
+        for table in batches_of(self._source, schema, self._options, len(classes)):
             if self._options.keep_going:
                 rows, problems = rows_despite_bad_cells(table, schema)
                 yield Batch(table, rows, problems=problems)
@@ -70,8 +70,8 @@ class TablePrediction:
         manifest, model, _ = read_version(directory, self._options.version)
         schema = model.encoder.schema
         with runner_for(self._options.scheduler) as runner:
-            for batch, prediction in answer_batches(runner, model, self._batches(schema)):
-                yield Answered(batch, prediction, schema, manifest.provenance.id_column)
+            for batch, answers in answer_batches(runner, model, self._batches(schema, model.classes)):
+                yield Answered(batch, recorded(batch, answers), schema, manifest.provenance.id_column)
 
     def _remotely(self) -> Iterator[Answered]:
         """Fails rather than mix the answers of two versions."""
@@ -90,7 +90,7 @@ class TablePrediction:
             schema = _schema_of(info)
             version = info.version if names_version(options.version or info.version, info.version) else options.version
             predict = partial(client.predict, missing="flag", version=version or "")
-            for batch in self._batches(schema):
+            for batch in self._batches(schema, info.classes):
                 with naming_lines(batch.table):
                     answers = answer_rows(predict, batch.rows, options.keep_going)
                 yield Answered(batch, recorded(batch, answers), schema, info.id_column)
@@ -108,7 +108,8 @@ def _schema_of(info: ModelInfo) -> Schema:
 
 
 def _frame(answered: Answered) -> pl.DataFrame:
-    (table, _, _, problems), prediction, schema, id_column = answered
+    batch, prediction, schema, id_column = answered
+    table, problems = batch.table, batch.problems
     arrays = prediction.columns()
     unseen, _ = arrays.pop("unseen"), arrays.pop("missing")
     columns: dict[str, object] = dict(arrays)

@@ -1,136 +1,124 @@
-"""`nearvote update`: a new version with rows added or erased."""
+"""`nearvote update`: a new version with rows added, replaced or erased."""
 
 import json
-import os
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from nearvote.commands.provenance import saved_scores
+from nearvote.commands.additions import Addition, read_addition
+from nearvote.commands.forgetting import erased_rows, with_other_rows
+from nearvote.commands.provenance import origin_of, scores_origin
+from nearvote.commands.removals import names_to_remove
 from nearvote.commands.saving import save
-from nearvote.model.arrays import Bools
-from nearvote.model.model import Model, NewRows
-from nearvote.model.predictors import Outcomes
+from nearvote.model.features.levels import identifier_keys
+from nearvote.model.model import Model
 from nearvote.options import UpdateOptions, listed
 from nearvote.results import RowChanges, Summary, UpdateResult, UpdateSummary
 from nearvote.store.directory import find_version, now
-from nearvote.store.manifest import REPORT_JSON, Manifest, Provenance
-from nearvote.store.version import read_version
-from nearvote.tables import read_table
-from nearvote.training.data.columns import ids_of, naming_lines, require_column
-from nearvote.training.data.gaps import GapCount
-from nearvote.training.data.spellings import merged_spellings
-from nearvote.training.data.targets import Target, dataset_from
-from nearvote.training.fit.decision import check_new_classes
+from nearvote.store.erasures import Erasure, read_erasures, write_erasures
+from nearvote.store.files import writing
+from nearvote.store.manifest import REPORT_HTML, REPORT_JSON, Manifest
+from nearvote.store.version import read_version, with_seen
 from nearvote.training.trainer import Trained, library_versions
 from nearvote_client.errors import InvalidInputError, quoted
 
 
 def update(directory: Path, options: UpdateOptions) -> UpdateResult:
-    manifest, model, profile = read_version(directory)
-    if model.k is None:
-        raise InvalidInputError(f"a {manifest.algorithm} model cannot add or forget single rows; train again instead")
     if options.add is None and not options.remove:
         raise InvalidInputError("nothing to do: give --add, --remove or both")
-
-    names = model.origins.ids(np.arange(manifest.rows)) or list(map(str, model.origins.rows.tolist()))
-    kept = _kept(names, listed(options.remove), manifest.provenance.id_column, options.missing_ok)
-    added, notes = (_no_rows(model), []) if options.add is None else _read_rows(options, manifest, model)
-    model = model.with_rows(kept, added)
-
-    inherited, measured_on = _inherited_summary(directory, manifest)
-    changes = RowChanges(added=len(added.numbers), removed=int((~kept).sum()), scores_inherited_from=measured_on)
-    summary: UpdateSummary = {
-        **inherited,
-        **changes,
-        "train_rows": len(model.origins.rows),
-        "classes": list(model.classes),
-        "search": model.search.name,
-        "notes": [*notes, f"The scores are inherited from {measured_on}; `nearvote evaluate` measures them anew."],
-    }
-    # The plots are left out, since they show single rows, which may be among the erased ones.
-    trained = Trained(model, profile, summary, {}, _provenance(manifest, model, summary))
-    return {**save(directory, trained, options.promote), **changes}
+    find_version(directory)
+    with writing(directory):  # So each of two updates at once builds on the other's version.
+        return _update(directory, options)
 
 
-def _no_rows(model: Model) -> NewRows:
-    outcomes = Outcomes(np.empty(0, np.int32 if model.classes else np.float64), np.empty(0), len(model.classes))
-    return NewRows(np.empty((0, model.encoder.width), np.float32), outcomes, model.classes, np.empty(0, np.int64), [])
+def _update(directory: Path, options: UpdateOptions) -> UpdateResult:
+    version = read_version(directory)
+    manifest, model, erasures = version.manifest, with_seen(version), read_erasures(directory)
+    if model.k is None:
+        raise InvalidInputError(f"a {manifest.algorithm} model cannot add or forget single rows; train again instead")
+    provenance, folder = manifest.provenance, find_version(directory, manifest.version)
 
+    wanted = erasures.changed(_erasures_asked(options, manifest, model), "", np.empty(0, np.uint64))
+    erased = erased_rows(model, wanted, provenance.source_sha256)
+    addition = Addition(None, np.zeros_like(erased), np.empty(0, np.uint64), "", [])
+    if options.add is not None:
+        addition = read_addition(options, manifest, model, erased, wanted)
+    wanted = wanted.changed([], provenance.id_column or "", addition.ids)
 
-def _read_rows(options: UpdateOptions, manifest: Manifest, model: Model) -> tuple[NewRows, list[str]]:
-    """The rows to add, and notes about them."""
-    schema, provenance, target = model.encoder.schema, manifest.provenance, Target.of_version(manifest)
-    table = read_table(options.add, options, expect=schema.columns, decimal=schema.decimal)
-    weight_column = provenance.options.get("sample_weight")
-    data = dataset_from(table, schema, target, str(weight_column or ""))
-    if not len(data):
-        raise InvalidInputError(f"{table.name} has no row with a target")
-    data = data.with_classes(model.classes)
-    check_new_classes(model.decision, model.classes, data.classes)
-    with naming_lines(table, data.numbers):
-        points, _, unseen, missing = model.encoder.encode(data.rows, flag_missing=True)
-    gaps = GapCount()
-    gaps.add(len(data), missing)
-    gaps.check(table.name)
-    notes = [*table.notes, *gaps.notes(table.name)]
-    if model.classes and (
-        merged := merged_spellings(target.labels(table, require_column(table, schema, provenance.target)))
-    ):
-        notes.append(f"Among the labels, {merged}.")
-    if len(data) < len(table):
-        notes.append(f"{len(table) - len(data):,} rows have no target or a weight of 0, and are left out.")
-    if new := data.classes[len(model.classes) :]:
-        notes.append(f"New classes: {', '.join(map(quoted, new[:10]))}.")
-    if unseen:
-        notes.append(
-            f"{len(unseen):,} rows have a level that training never saw. It gets a column only by training again."
+    changes = RowChanges(
+        added=len(addition.rows.numbers) if addition.rows else 0,
+        replaced=int(addition.replaced.sum()),
+        removed=int(erased.sum()),
+        scores_inherited_from=scores_origin(folder, manifest) or manifest.version,
+    )
+    inherited = TypeAdapter(Summary).validate_python(json.loads((folder / REPORT_JSON).read_bytes()))
+    trained = Trained(model, version.profile, inherited, {}, provenance)
+    changed = bool(addition.rows or erased.any())
+    if changed:
+        trained = _next_version(
+            with_other_rows(trained, ~(erased | addition.replaced), addition.rows), manifest, changes, addition
         )
-    ids: list[str] = []
-    if provenance.id_column:
-        all_ids = ids_of(table, schema, provenance.id_column)
-        ids = [all_ids[row] for row in data.numbers.tolist()]
-    return NewRows(points, data.outcomes, data.classes, provenance.next_row + data.numbers, ids), notes
+    # The erasure is recorded first, so that it holds even if this command is killed before it promotes.
+    if wanted != erasures:
+        write_erasures(directory, wanted)
+    if changed:
+        return {**save(directory, trained, options.promote, []), **changes, "changed": True}
+    inherited["notes"] = [
+        *addition.notes,
+        f"Nothing changed, so no version was made, and {manifest.version} stays current.",
+    ]
+    unchanged: UpdateSummary = {**inherited, **changes}
+    return {
+        "version": manifest.version,
+        **unchanged,
+        "provenance": origin_of(provenance),
+        "promoted": False,
+        "retraining": None,
+        "report": str(folder / REPORT_HTML),
+        "changed": False,
+    }
 
 
-def _kept(names: list[str], remove: Sequence[str], id_column: str | None, missing_ok: bool) -> Bools:
-    known, doomed = set(names), set()
-    for entry in remove:
-        if entry in known:
-            doomed.add(entry)
-        else:
-            is_file = os.access(entry, os.R_OK)
-            entries = Path(entry).read_text(encoding="utf-8-sig").splitlines() if is_file else entry.split(",")
-            doomed |= {name.strip() for name in entries} - {""}
-    if not missing_ok and (unknown := sorted(doomed - known)):
+def _next_version(trained: Trained, parent: Manifest, changes: RowChanges, addition: Addition) -> Trained:
+    inherited = (
+        f"The scores are inherited from {changes['scores_inherited_from']}; `nearvote evaluate` measures them anew."
+    )
+    summary: UpdateSummary = {**trained.summary, **changes, "notes": [*addition.notes, inherited]}
+    added_before = () if changes["removed"] else parent.provenance.added_sha256
+    origin = {
+        "created": now(),
+        "parent": parent.version,
+        "next_row": max(parent.provenance.next_row, int(trained.model.origins.rows.max()) + 1),
+        "added_sha256": (*added_before, addition.sha256)[-100:] if addition.rows else added_before,
+        "libraries": library_versions(),
+    }
+    return replace(trained, summary=summary, provenance=trained.provenance.model_copy(update=origin))
+
+
+def _erasures_asked(options: UpdateOptions, manifest: Manifest, model: Model) -> list[Erasure]:
+    """An id that the model does not hold is remembered too, since the row may be among the held-out ones."""
+    if not options.remove:
+        return []
+    id_column, table, numbers = manifest.provenance.id_column, manifest.provenance.source_sha256, model.origins.rows
+    held = model.origins.ids(np.arange(len(numbers))) or list(map(str, numbers.tolist()))
+    names = names_to_remove(listed(options.remove), set(held), id_column, options)
+    keys, held_keys = (
+        identifier_keys(names),
+        model.seen.marks.keys[:, 0] if id_column and model.seen else identifier_keys(held),
+    )
+    unknown = [name for name, found in zip(names, np.isin(keys, held_keys), strict=True) if not found]
+    if unknown and not options.missing_ok:
         what = f"{quoted(id_column)} =" if id_column else "row number"
         more = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
         raise InvalidInputError(
             f"the model has no row with {what} {quoted(unknown[0])}{more}, so nothing was changed; "
-            "held-out and erased rows are not in it, and --missing-ok passes over them"
+            "held-out and erased rows are not in it, and --missing-ok keeps them out of later versions too"
         )
-    return np.array([name not in doomed for name in names])
-
-
-def _inherited_summary(directory: Path, parent: Manifest) -> tuple[Summary, str]:
-    """The parent's summary, and the version that its scores were measured on."""
-    report = json.loads((find_version(directory, parent.version) / REPORT_JSON).read_bytes())
-    summary = TypeAdapter(Summary).validate_python(report)
-    summary["test"].pop("subgroups", None)  # A subgroup may be named after an erased row.
-    return summary, report.get("scores_inherited_from", parent.version)
-
-
-def _provenance(parent: Manifest, model: Model, summary: Summary) -> Provenance:
-    scores = saved_scores(parent)
-    scores["test"] = summary["test"]
-    scores["prior"] += [0.0] * (len(model.classes) - len(parent.classes))
-    changes = {
-        "created": now(),
-        "parent": parent.version,
-        "next_row": max(parent.provenance.next_row, int(model.origins.rows.max()) + 1),
-        "scores": scores,
-        "libraries": library_versions(),
-    }
-    return parent.provenance.model_copy(update=changes)
+    rows = np.flatnonzero(np.isin(held_keys, keys))
+    if id_column:
+        found = [Erasure(column=id_column, key=int(held_keys[row]), table=table, row=int(numbers[row])) for row in rows]
+        return found + [Erasure(column=id_column, key=key) for key in identifier_keys(unknown).tolist()]
+    held_out = [int(name) for name in unknown if name.isdecimal() and int(name[:20]) < manifest.provenance.next_row]
+    return [Erasure(table=table, row=number) for number in (*numbers[rows].tolist(), *held_out)]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nearvote.commands.provenance import origin_of, saved_scores
+from nearvote.commands.provenance import origin_of, saved_scores, scores_origin
 from nearvote.results import DamagedVersion, PromoteResult, PruneResult, VersionInfo, VersionsResult
 from nearvote.store import directory as store
 from nearvote.store.manifest import REPORT_HTML, DamagedModelError, Manifest, read_manifest, verify
@@ -65,6 +65,6 @@ def _describe(folder: Path, manifest: Manifest, current: str | None) -> VersionI
         **origin_of(manifest.provenance),
         "cv": scores["cv"],
         "test": scores["test"],
-        "scores_inherited_from": manifest.provenance.parent,
+        "scores_inherited_from": scores_origin(folder, manifest),
         "report": str(folder / REPORT_HTML),
     }

@@ -78,14 +78,6 @@ def mean_f1(counts: Array) -> Floats:
     return _mean_ratio(2 * counts[:, 0], counts[:, 1] + counts[:, 2])
 
 
-def top_decile_recall(is_positive: Array, scores: Floats) -> float:
-    """Rows tied at the cut count in proportion, since vote shares tie often."""
-    top = len(scores) / 10
-    cut = np.sort(scores)[-int(np.ceil(top))]
-    above, tied = scores > cut, scores == cut
-    return float((is_positive[above].sum() + (top - above.sum()) * is_positive[tied].mean()) / is_positive.sum())
-
-
 def standard_error(fold_scores: Floats) -> Any:
     """The standard error of the mean over the first axis."""
     return fold_scores.std(axis=0, ddof=min(1, len(fold_scores) - 1)) / np.sqrt(len(fold_scores))

@@ -1,22 +1,24 @@
 """A model's scores on labelled rows that it has not seen, beside a baseline. Rows may come in any number of batches."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from nearvote.evaluation.confusion import confusion_of, shown_classes, shown_labels
+from nearvote.evaluation.confusion import SHOWN_CLASSES, confusion_of, matrix_labels, shown_classes
+from nearvote.evaluation.cuts import at_thresholds, at_top_shares, found_in_top
 from nearvote.evaluation.intervals import interval_of
-from nearvote.evaluation.measures import Array, by_class, top_decile_recall
+from nearvote.evaluation.measures import Array, by_class
 from nearvote.evaluation.scores import SCORES, Score, as_scores, scores_for
-from nearvote.model.arrays import Floats
+from nearvote.model.arrays import Bools, Floats, Ints
 from nearvote.model.estimate import Estimate
 from nearvote.model.model import Model
-from nearvote.results import CalibrationBin, Scorecard
+from nearvote.results import CalibrationBin, Confusion, Scorecard
 from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.results import Prediction
 
+_NAMED_UNSEEN_LABELS = 5
 _SAMPLE_CELLS = 2_000_000
 
 
@@ -34,28 +36,34 @@ def estimate_of(prediction: Prediction) -> Estimate:
 class Scorer:
     """Scores of the answers count every row. Scores of the probabilities use a bounded, uniform sample."""
 
-    def __init__(self, model: Model, prior: Sequence[float], positive: int) -> None:
+    def __init__(self, model: Model, prior: Sequence[float], positive: int, asked: Container[str] = ()) -> None:
+        """Scores of ranking apply to two classes. With more, they are measured only if `asked` names them."""
         self.rows = 0
         self.sample: tuple[Array, Estimate] = np.empty(0, np.int32), baseline(prior, bool(model.classes), 0)
         """Some targets, and the answers to them."""
+        self.sample_places: Ints = np.empty(0, np.int64)
         self._classes, self._costs = model.classes, model.decision.costs
         self._prior, self._positive = prior, positive
         fitting = scores_for("classify" if model.classes else "regress")
-        self._scores = [score for score in fitting if not score.ranks or len(model.classes) == 2]
+        self._scores = [score for score in fitting if not score.ranks or len(model.classes) == 2 or score.name in asked]
         self._shown = shown_classes(np.array(prior))
         self._unseen_labels = Counter[str]()
+        self._taken_for = Counter[tuple[str, int]]()
+        """By unseen label and column of the confusion matrix."""
         self._totals: dict[str, Any] = {}
         self._chance = np.random.default_rng(0)
         self._lots: Floats = np.empty(0)
 
-    def add(self, classes: Sequence[str], targets: Array, prediction: Prediction) -> None:
-        """`targets` are values, or places in `classes`, which begin with the model's."""
-        estimate, class_count = estimate_of(prediction), len(self._classes)
+    def add(self, classes: Sequence[str], targets: Array, estimate: Estimate, flagged: Bools, places: Ints) -> None:
+        """`targets` are values, or places in `classes`, which begin with the model's. `places` number the rows."""
+        class_count = len(self._classes)
         plain = baseline(self._prior, bool(class_count), len(targets))
-        sums: dict[str, Any] = {"review": prediction.needs_review.sum()}
+        sums: dict[str, Any] = {"review": flagged.sum()}
         if class_count:
             known, answers = targets < class_count, np.stack([estimate.winners, plain.winners])
-            self._unseen_labels.update(classes[code] for code in targets[~known].tolist())
+            unseen = [classes[code] for code in targets[~known].tolist()]
+            self._unseen_labels.update(unseen)
+            self._taken_for.update(zip(unseen, self._shown[estimate.winners[~known]].tolist(), strict=True))
             # Labels that the model lacks share one more class, and count as mistakes.
             targets = np.minimum(targets, class_count)
             sums["by class"] = by_class(targets, answers[:1], class_count + 1)[0]
@@ -70,7 +78,7 @@ class Scorer:
                 sums[score.key] = score.count(targets, answers, class_count + 1)
         self._totals = {name: self._totals.get(name, 0) + value for name, value in sums.items()}
         self.rows += len(targets)
-        self._keep_sample(targets[known], estimate.take(known))
+        self._keep_sample(targets[known], estimate.take(known), places[known])
 
     def notes(self) -> list[str]:
         if not self._unseen_labels:
@@ -119,24 +127,46 @@ class Scorer:
     def _add_class_figures(self, card: Scorecard) -> None:
         (hits, _, actual), confusion = self._totals["by class"], self._totals["confusion"]
         targets, estimate = self.sample
-        card["recall"] = {
-            label: float(hits[code] / actual[code]) for code, label in enumerate(self._classes) if actual[code]
-        }
-        card["confusion"] = {"labels": shown_labels(self._classes, self._shown), "counts": confusion.tolist()}
+        unseen = dict(self._unseen_labels.most_common(1000))
+        present = [(label, code) for code, label in enumerate(self._classes) if actual[code]]
+        card["class_rows"] = {label: int(actual[code]) for label, code in present} | unseen
+        card["recall"] = {label: float(hits[code] / actual[code]) for label, code in present} | dict.fromkeys(
+            unseen, 0.0
+        )
+        card["confusion"] = self._with_unseen_labels(confusion)
         card["calibration"] = bins = _calibration_bins(targets, estimate, self._positive)
         gaps = sum(abs(each["stated"] - each["observed"]) * each["rows"] for each in bins)
         card["calibration_error"] = gaps / len(targets)
         if "cost" in self._totals:
             card["expected_cost"] = float(self._totals["cost"] / confusion.sum())
+            always = float((actual[:-1] @ self._costs).min() / confusion.sum())
+            if len(self._classes) <= SHOWN_CLASSES:
+                card["costs"] = {"labels": list(self._classes), "matrix": self._costs.tolist(), "baseline": always}
         if len(self._classes) == 2 and (is_positive := targets == self._positive).any():
+            scores, order = estimate.probabilities[:, self._positive], [1 - self._positive, self._positive]
+            costs = self._costs[np.ix_(order, order)] if self._costs.size else 1 - np.eye(2)
             card["positive"] = self._classes[self._positive]
-            card["top_decile_recall"] = top_decile_recall(is_positive, estimate.probabilities[:, self._positive])
+            card["top_decile_recall"] = found_in_top(is_positive, scores, len(scores) / 10) / int(is_positive.sum())
+            card["thresholds"] = at_thresholds(is_positive, scores, costs)
+            card["top_shares"] = at_top_shares(is_positive, scores, costs)
 
-    def _keep_sample(self, targets: Array, estimate: Estimate) -> None:
+    def _with_unseen_labels(self, confusion: Ints) -> Confusion:
+        """A label that training never saw gets a row, and a column that stays empty."""
+        labels, named = matrix_labels(self._classes, self._shown), self._unseen_labels.most_common(_NAMED_UNSEEN_LABELS)
+        rows = {label: len(labels) + place for place, (label, _) in enumerate(named)}
+        labels += rows
+        if others := len(self._unseen_labels) - len(rows):
+            labels.append(f"({others:,} more new)")
+        counts = np.pad(confusion, (0, len(labels) - len(confusion)))
+        for (label, column), count in self._taken_for.items():
+            counts[rows.get(label, -1), column] += count
+        return {"labels": labels, "counts": counts.tolist()}
+
+    def _keep_sample(self, targets: Array, estimate: Estimate, places: Ints) -> None:
         """Each row draws a lot, and those with the lowest stay."""
         lots = np.concatenate([self._lots, self._chance.random(len(targets))])
         kept = np.sort(np.argsort(lots)[: _SAMPLE_CELLS // max(len(self._classes), 2)])
-        self._lots = lots[kept]
+        self._lots, self.sample_places = lots[kept], np.concatenate([self.sample_places, places])[kept]
         self.sample = (
             np.concatenate([self.sample[0], targets])[kept],
             Estimate.joined([self.sample[1], estimate]).take(kept),

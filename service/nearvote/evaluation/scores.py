@@ -74,7 +74,8 @@ class Score(Figure):
         if self.of_probabilities:
             return float(self.finish(self.count(targets, estimate.probabilities, positive)))
         answers = estimate.winners if len(estimate.winners) else estimate.values
-        return float(self.finish(self.count(targets, answers[np.newaxis], estimate.probabilities.shape[1]))[0])
+        class_count = int(max(targets.max(), answers.max())) + 1 if len(estimate.winners) else 0
+        return float(self.finish(self.count(targets, answers[np.newaxis], class_count))[0])
 
 
 class Scores(TypedDict, total=False):

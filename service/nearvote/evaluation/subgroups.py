@@ -15,9 +15,9 @@ from nearvote.tables import Table
 
 
 def subgroup_scores(
-    table: Table, name: str, rows: Ints, targets: Array, estimate: Estimate, positive: int
+    table: Table, name: str, rows: Ints, targets: Array, estimate: Estimate, positive: int | None
 ) -> list[Subgroup]:
-    """`targets` and `estimate` belong to those `rows` of the table."""
+    """`targets` and `estimate` belong to those `rows` of the table. `positive` is set if there are two classes."""
     groups, names = _groups(table, table.require(name), rows)
     shown = shown_classes(np.bincount(groups, minlength=len(names)))
     subgroups = []
@@ -45,14 +45,14 @@ def _groups(table: Table, column: str, rows: Ints) -> tuple[Ints, list[str]]:
     return groups, [names[code] for code in present]
 
 
-def _subgroup(label: str, targets: Array, estimate: Estimate, positive: int) -> Subgroup:
+def _subgroup(label: str, targets: Array, estimate: Estimate, positive: int | None) -> Subgroup:
     subgroup: Subgroup = {"group": label, "rows": len(targets)}
-    class_count = estimate.probabilities.shape[1]
-    if not class_count:
+    if not len(estimate.winners):
         subgroup["rmse"], subgroup["mae"] = SCORES["rmse"].of(targets, estimate), SCORES["mae"].of(targets, estimate)
         return subgroup
     subgroup["accuracy"] = SCORES["accuracy"].of(targets, estimate)
     subgroup["interval"] = wilson_interval(subgroup["accuracy"], len(targets))
-    if class_count == 2 and (targets == positive).any():
+    if positive is not None and (targets == positive).any():
+        subgroup["positives"] = int((targets == positive).sum())
         subgroup["recall"] = float(np.mean(estimate.winners[targets == positive] == positive))
     return subgroup

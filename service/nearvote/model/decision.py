@@ -1,19 +1,30 @@
 """What happens to an estimate before it is an answer: calibration, costs, novelty and the review flag."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Floats
+from nearvote.model.arrays import Bools, Floats, Int32s
 from nearvote.model.estimate import Estimate
-from nearvote.model.saved import Arrays
+from nearvote.model.saved import Arrays, Record
+from nearvote_client.results import RowFeatures
+
+
+class Rules(Record):
+    """The parts of a decision that are no arrays."""
+
+    max_novelty: float
+    min_confidence: float
+    follows_calibration: bool = True
+    """Whether the label is the likeliest class after calibration. In format 1 it stays the vote's."""
+    stable_features: tuple[str, ...] = ()
+    """Those in which validation hardly met an unseen level, so that one is a reason for review."""
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
-    max_novelty: float
-    min_confidence: float
+    rules: Rules
     held_out_distances: Floats
     """Ascending quantiles of the distance from a held-out row to its nearest training row."""
     calibration: Floats
@@ -29,10 +40,9 @@ class Decision:
         }
 
     @classmethod
-    def from_arrays(cls, max_novelty: float, min_confidence: float, arrays: Arrays) -> "Decision":
+    def from_arrays(cls, rules: Rules, arrays: Arrays) -> "Decision":
         return cls(
-            max_novelty,
-            min_confidence,
+            rules,
             held_out_distances=arrays["decision.held_out_distances"],
             calibration=arrays["decision.calibration"],
             costs=arrays["decision.costs"],
@@ -40,7 +50,11 @@ class Decision:
 
     def decide(self, estimate: Estimate) -> Estimate:
         if self.calibration.size:
-            estimate = estimate._replace(probabilities=self._calibrated(estimate.probabilities))
+            probabilities = self._calibrated(estimate.probabilities)
+            winners = (
+                probabilities.argmax(axis=1).astype(np.int32) if self.rules.follows_calibration else estimate.winners
+            )
+            estimate = Estimate.of_classes(winners, probabilities)
         if self.costs.size:
             expected = (estimate.probabilities[:, np.newaxis] @ self.costs)[:, 0]
             as_cheap = expected[np.arange(len(expected)), estimate.winners] <= expected.min(axis=1) * (1 + 1e-12)
@@ -53,14 +67,25 @@ class Decision:
         closer = self.held_out_distances.searchsorted(nearest)
         novelty, too_novel = self._by_rank
         flagged = too_novel[closer]
-        if self.min_confidence:
-            flagged |= estimate.probabilities[np.arange(len(nearest)), estimate.winners] < self.min_confidence
+        if self.rules.min_confidence:
+            flagged |= estimate.probabilities[np.arange(len(nearest)), estimate.winners] < self.rules.min_confidence
         return novelty[closer], flagged
+
+    def surprising(self, unseen: RowFeatures) -> list[int]:
+        """The rows whose unseen levels are a reason for review."""
+        stable = set(self.rules.stable_features)
+        return [row for row, features in unseen.items() if not stable.isdisjoint(features)]
+
+    def with_classes(self, kept: Int32s) -> "Decision":
+        calibration = self.calibration[kept] if self.calibration.size else self.calibration
+        return replace(
+            self, calibration=calibration, costs=self.costs[np.ix_(kept, kept)] if self.costs.size else self.costs
+        )
 
     @cached_property
     def _by_rank(self) -> tuple[Floats, Bools]:
         novelty = 100 * np.arange(len(self.held_out_distances) + 1) / len(self.held_out_distances)
-        return novelty, novelty > self.max_novelty
+        return novelty, novelty > self.rules.max_novelty
 
     def _calibrated(self, scores: Floats) -> Floats:
         classes, spans = np.arange(len(self.calibration)), self.calibration.shape[1] - 1

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Float32s, Ints
+from nearvote.model.arrays import Bools, Digests, Float32s, Ints
 from nearvote.model.decision import Decision
 from nearvote.model.features.encoder import Encoded, Encoder
 from nearvote.model.origins import Origins
@@ -16,6 +16,7 @@ from nearvote.model.projections.identity import Identity
 from nearvote.model.saved import Arrays
 from nearvote.model.search import Search
 from nearvote.model.search.distance import Points, SearchResult
+from nearvote.model.seen import Seen
 from nearvote.model.threads import map_blocks
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.labels import LabelType, label_type_of
@@ -33,6 +34,9 @@ class NewRows(NamedTuple):
     """The model's classes, and after them any that only these rows have."""
     numbers: Ints
     ids: Sequence[str]
+    keys: Digests
+    digests: Ints
+    """These two are as in `Seen`."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -50,6 +54,8 @@ class Model:
     predictor: Predictor
     decision: Decision
     origins: Origins
+    seen: Seen | None = None
+    """It is None while the model is being chosen, and for a challenger of format 1."""
 
     def __repr__(self) -> str:
         answers = f"{len(self.classes):,} classes" if self.classes else "a quantity"
@@ -132,9 +138,21 @@ class Model:
         k = self.predictor.k
         if neighbors and k is None:
             raise InvalidInputError("this model is not a k-NN, so it has no neighbours")
-        nearest = self.search.nearest(points, k or 1)
+        return self.answer_from(points, self.search.nearest(points, k or 1), neighbors, unseen, missing)
+
+    def answer_from(
+        self,
+        points: Float32s,
+        nearest: SearchResult,
+        neighbors: bool,
+        unseen: RowFeatures | None,
+        missing: RowFeatures | None,
+    ) -> Prediction:
+        """Answer points whose neighbours have been found."""
         estimate = self.decision.decide(self.predictor.estimate(points, nearest))
         novelty, needs_review = self.decision.review(estimate, nearest.distances[:, 0])
+        if unseen:
+            needs_review[self.decision.surprising(unseen)] = True
         if missing:
             needs_review[list(missing)] = True
         shown = self._neighbors(nearest) if neighbors else None
@@ -150,22 +168,50 @@ class Model:
             missing or {},
         )
 
-    def with_rows(self, kept: Bools, added: NewRows) -> "Model":
+    def with_rows(self, kept: Bools, added: NewRows | None = None) -> "Model":
         """A k-NN with other stored rows. The scaler, k and the decisions stay as they were tested."""
-        k, points = self.k or 1, self.search.points
-        vectors = np.concatenate([points.vectors[kept], self.projection.apply(added.points)])
-        if len(vectors) < k:
-            raise InvalidInputError(f"{len(vectors):,} rows would be left, and the model needs k = {k}")
-        numbers = np.concatenate([self.origins.rows[kept], added.numbers])
+        assert self.seen is not None and self.k is not None
+        points, added = self.search.points, added or self._no_rows()
+        projected = self.projection.apply(added.points)
+        vectors = np.concatenate([points.vectors[kept], projected])
+        if len(vectors) < self.k:
+            raise InvalidInputError(f"{len(vectors):,} rows would be left, and the model needs k = {self.k}")
+        seen = self.seen.with_rows(
+            kept, Seen.of(self.seen.belonging, projected, added.keys, added.numbers, added.digests)
+        )
+        encoder = self.encoder.forgetting(vectors)
+        if seen.digests is not None:
+            digests = set(seen.digests[:, 1].tolist())
+            encoder = encoder.with_features(feature.keeping_digests(digests) for feature in encoder.schema.features)
         return replace(
             self,
             classes=added.classes,
             label_type=label_type_of(added.classes, self.label_type),
-            encoder=self.encoder.forgetting(vectors),
-            search=self.search.rebuilt(Points.of(vectors, points.metric), k),
+            encoder=encoder,
+            search=self.search.rebuilt(Points.of(vectors, points.metric), self.k),
             predictor=self.predictor.with_rows(kept, added.outcomes),
-            origins=Origins.of(numbers, [*self.origins.ids(np.flatnonzero(kept)), *added.ids]),
+            origins=Origins.of(seen.numbers, [*self.origins.ids(np.flatnonzero(kept)), *added.ids]),
+            seen=seen,
         )
+
+    def without_empty_classes(self) -> "Model":
+        """A k-NN that no longer names the classes of which it has no row."""
+        present = np.unique(self.predictor.outcomes.targets) if self.classes else np.empty(0, np.int32)
+        if len(present) == len(self.classes):
+            return self
+        classes = tuple(self.classes[code] for code in present)
+        return replace(
+            self,
+            classes=classes,
+            predictor=self.predictor.with_classes(present),
+            decision=self.decision.with_classes(present),
+        )
+
+    def _no_rows(self) -> NewRows:
+        assert self.seen is not None
+        outcomes = Outcomes(np.empty(0, np.int32 if self.classes else np.float64), np.empty(0), len(self.classes))
+        points, nothing = np.empty((0, self.encoder.width), np.float32), np.empty((0, 2), np.int64)
+        return NewRows(points, outcomes, self.classes, nothing[:, 0], [], self.seen.marks.keys[:0], nothing)
 
     def to_arrays(self) -> Arrays:
         """The arrays of every part. The points are not among them, since they are saved as a Faiss index."""
@@ -176,6 +222,7 @@ class Model:
             **self.predictor.save().arrays,
             **self.decision.to_arrays(),
             **self.origins.to_arrays(),
+            **(self.seen.to_arrays() if self.seen else {}),
             "index.next_copy": self.search.points.next_copy,
         }
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from nearvote.evaluation.confusion import ANOTHER
 from nearvote.evaluation.scores import figure_named
-from nearvote.report import drawing, filters
+from nearvote.report import conclusions, drawing, filters
 from nearvote.results import Report
 from nearvote.training.plot_data import Plots
 
@@ -17,7 +18,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 def render(report: Report, plots: Plots) -> str:
     """A section whose figures are absent is left out."""
-    return _environment().get_template("page.html").render(report, plots=plots)
+    return _environment().get_template("page.html").render(report, report=report, plots=plots)
 
 
 @cache
@@ -34,5 +35,12 @@ def _environment() -> Environment:
     script = (_TEMPLATES / "slider.js").read_text(encoding="utf-8")
     # The page's Content-Security-Policy names this digest, so no other script can run in it.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals.update(draw=drawing, figure_named=figure_named, script=script, script_digest=digest)
+    environment.globals.update(
+        draw=drawing,
+        conclude=conclusions,
+        another=ANOTHER,
+        figure_named=figure_named,
+        script=script,
+        script_digest=digest,
+    )
     return environment

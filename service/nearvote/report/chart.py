@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from nearvote.report.filters import shorten
-
 
 @dataclass(frozen=True)
 class Axis:
@@ -34,9 +32,10 @@ class Axis:
         return cls.around(title, [0, 1], percent=True)
 
     @classmethod
-    def of_classes(cls, title: str, labels: Sequence[str], letters: int) -> "Axis":
-        ticks = {float(place): shorten(label, letters) for place, label in enumerate(labels)}
-        return cls(title, -0.5, len(labels) - 0.5, ticks)
+    def of_classes(cls, title: str, names: Sequence[str], *, downwards: bool = False) -> "Axis":
+        ends = (-0.5, len(names) - 0.5)
+        low, high = reversed(ends) if downwards else ends
+        return cls(title, low, high, {float(place): name for place, name in enumerate(names)})
 
     def share(self, value: float) -> float:
         return (value - self.low) / (self.high - self.low)
@@ -64,6 +63,8 @@ class Chart:
     shapes: list[Shape] = field(default_factory=list)
     legend: list[tuple[str, str]] = field(default_factory=list)
     """Colours, and what they mean."""
+    key: Sequence[str] = ()
+    """The names that the numbers 1, 2, 3 and so on stand for, where the names themselves would not fit."""
 
     width, height, top, right, bottom = 440, 310, 8, 428, 266
 
@@ -93,6 +94,6 @@ class Chart:
     def label(self, x: float, y: float, text: str, drop: int = 0) -> None:
         """Runs away from a near edge, so that it stays inside the chart."""
         share = self.x.share(x)
-        anchor = "start" if share < 0.12 else "end" if share > 0.88 else "middle"
+        anchor = "start" if share < 0.16 else "end" if share > 0.84 else "middle"
         place = {"x": self.across(x), "y": self.up(y), "dy": drop, "text-anchor": anchor}
         self.shapes.append(Shape("text", {"class": "label", **place}, text))

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from nearvote.evaluation.scores import figure_named, share
-from nearvote.report.chart import Axis, Chart
-from nearvote.report.filters import shorten
+from nearvote.report.chart import Axis, Chart, Shape
 from nearvote.results import CalibrationBin, IvfTradeOff, Validation
 from nearvote.training.plot_data import Dots, Plane, PrecisionRecall
 
 # Okabe and Ito's palette, and steps of viridis: both stay distinct under the common kinds of colour blindness.
-CLASS_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#333333")
+CLASS_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#888888")
 _VALUE_COLOURS = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#fde725")
 _BLUE, _RED = CLASS_COLOURS[0], CLASS_COLOURS[5]
 
@@ -26,8 +25,28 @@ def validation_curve(cv: Validation) -> Chart:
     chart = Chart(Axis.around("Neighbours (k)", ks, whole=True), y)
     chart.line(ks + ks[::-1], edges, "band" if len(ks) > 1 else "whisker")
     chart.line(ks, scores)
-    _mark_choice(chart, ks[best], scores[best], f"k = {ks[best]}")
+    _mark_k(chart, cv, best)
     return chart
+
+
+def k_markers(cv: Validation, ks: list[int]) -> list[list[Shape]]:
+    """For each k, the last shapes of the validation curve as they are with the marker at that k."""
+    chart, markers = validation_curve(cv), []
+    for k in ks:
+        chart.shapes = []
+        _mark_k(chart, cv, cv["k"].index(k))
+        markers.append(chart.shapes)
+    return markers
+
+
+def _mark_k(chart: Chart, cv: Validation, place: int) -> None:
+    k, value = cv["k"][place], cv["score"][place]
+    _mark_choice(chart, k, value, f"k = {k}: {figure_named(cv['name']).format(value)}")
+
+
+def short_names(labels: list[str], letters: int) -> list[str]:
+    """The labels if all are that short, or else numbers. Names that are cut short can come out the same."""
+    return labels if max(map(len, labels)) <= letters else [str(place) for place in range(1, len(labels) + 1)]
 
 
 def ivf_trade_off(ivf: IvfTradeOff) -> Chart:
@@ -82,7 +101,9 @@ def projection(plane: Plane, labels: list[str]) -> Chart:
     if len(labels) <= len(CLASS_COLOURS):
         chart.legend = list(zip(colours, labels, strict=True))
     else:
-        _name_regions(chart, np.array(grid), (xs[1:] + xs[:-1]) / 2, (ys[1:] + ys[:-1]) / 2, labels)
+        names = short_names(labels, 10)
+        chart.key = labels if names != labels else ()
+        _name_regions(chart, np.array(grid), (xs[1:] + xs[:-1]) / 2, (ys[1:] + ys[:-1]) / 2, names)
     return chart
 
 
@@ -92,18 +113,19 @@ def _name_regions(chart: Chart, grid: Any, xs: Any, ys: Any, labels: list[str]) 
     for answer in np.unique(grid):
         if len(cells := np.argwhere((grid == answer) & free)):
             iy, ix = cells[np.abs(cells - cells.mean(axis=0)).sum(axis=1).argmin()]
-            text = shorten(labels[answer], 10)
+            text = labels[answer]
             chart.label(xs[ix], ys[iy], text)
             free[max(iy - 2, 0) : iy + 3, max(ix - len(text), 0) : ix + len(text) + 1] = False
 
 
 def class_dots(dots: Dots, labels: list[str]) -> Chart:
-    chart = Chart(
-        Axis.of_classes("Actual", labels, max(48 // len(labels), 2)), Axis.of_classes("Predicted", labels, 10)
-    )
-    chart.legend, jitter = [(_BLUE, "right"), (_RED, "wrong")], random.Random(0).uniform
+    """It lies the same way round as a confusion matrix."""
+    names = short_names(labels, min(12, max(48 // len(labels), 2)))
+    chart = Chart(Axis.of_classes("Predicted", names), Axis.of_classes("Actual", names, downwards=True))
+    chart.legend, chart.key = [(_BLUE, "right"), (_RED, "wrong")], labels if names != labels else ()
+    jitter = random.Random(0).uniform
     for actual, predicted in zip(dots["actual"], dots["predicted"], strict=True):
-        chart.dot(actual + jitter(-0.33, 0.33), predicted + jitter(-0.33, 0.33), _BLUE if actual == predicted else _RED)
+        chart.dot(predicted + jitter(-0.33, 0.33), actual + jitter(-0.33, 0.33), _BLUE if actual == predicted else _RED)
     return chart
 
 

@@ -1,5 +1,6 @@
 """How numbers and names are written. A figure that is absent becomes a dash."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -28,7 +29,7 @@ def number(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    return _ABSENT if share is None else f"{share:.1%}"
+    return _ABSENT if share is None else f"{share:z.1%}"
 
 
 def score(value: float | None, name: str) -> str:
@@ -59,7 +60,12 @@ def shorten(text: str, most: int = 120) -> str:
     return text if len(text) <= most else f"{text[: (most - 1) // 2]}…{text[-(most // 2) :]}"
 
 
+def without_hints(note: str) -> str:
+    """A note for the terminal may end in a clause such as "; --refit adds them", which is no use to a reader here."""
+    return re.sub(r"; (?=[^;]*(?:--[a-z]|`nearvote))[^;]*$", ".", note)
+
+
 FILTERS: dict[str, Callable[..., str]] = {
     each.__name__: each
-    for each in (thousands, number, percent, score, score_name, model_name, duration, pairs, shorten)
+    for each in (thousands, number, percent, score, score_name, model_name, duration, pairs, shorten, without_hints)
 }

@@ -15,6 +15,7 @@ from nearvote.model.model import Model
 from nearvote.serving.settings import ServeOptions
 from nearvote.serving.telemetry.logs import log
 from nearvote.store.directory import Pointer, read_pointer
+from nearvote.store.erasures import read_erasures
 from nearvote.store.manifest import Manifest
 from nearvote.store.version import read_version
 from nearvote_client.errors import (
@@ -129,5 +130,7 @@ class Registry:
         directory = self._directories[name]
         for promotion in reversed(read_pointer(directory).promotions if fall_back else []):
             with suppress(NearvoteError):
-                return open_version(name, directory, promotion.version, self._options)
+                loaded = open_version(name, directory, promotion.version, self._options)
+                if not read_erasures(directory).held_by(directory / "versions" / promotion.version, loaded.manifest):
+                    return loaded
         return open_version(name, directory, None, self._options)

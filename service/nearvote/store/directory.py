@@ -4,26 +4,28 @@ Writers take a lock. Readers need none, since a version and the pointer each app
 """
 
 import getpass
+import json
 import os
 import re
 import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from nearvote.model.saved import Record
-from nearvote.store.manifest import DamagedModelError, verify
+from nearvote.store.erasures import read_erasures
+from nearvote.store.files import UNFINISHED, replace_file, sync, writing
+from nearvote.store.manifest import MANIFEST, DamagedModelError, verify
 from nearvote_client.errors import InvalidInputError, NotFoundError
 from nearvote_client.protocol import names_version
 
 POINTER = "nearvote.json"
 _VERSION = r"^v(\d+)-[0-9a-f]{6}$"
-_UNFINISHED = ".nearvote-unfinished-"
+POINTER_FORMAT = 1
 
 
 class Promotion(Record):
@@ -33,6 +35,11 @@ class Promotion(Record):
 
 
 class Pointer(Record):
+    """Keys that a later release adds within this format are kept."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    format: int = POINTER_FORMAT
     promotions: tuple[Promotion, ...] = ()
     """Oldest first. The last is the current version."""
     orders: dict[int, tuple[str, ...]] = Field(default_factory=dict)
@@ -52,16 +59,25 @@ def now() -> str:
 
 
 def read_pointer(directory: Path) -> Pointer:
+    path = directory / POINTER
     try:
-        return Pointer.model_validate_json((directory / POINTER).read_bytes())
+        content = json.loads(path.read_bytes())
+        if (number := content.get("format", POINTER_FORMAT)) > POINTER_FORMAT:
+            raise DamagedModelError(
+                f"{path} has format {number}, and this release reads up to {POINTER_FORMAT}; upgrade nearvote"
+            )
+        return Pointer.model_validate({**content, "promotions": content["promotions"]})
     except FileNotFoundError:
+        if (directory / MANIFEST).exists() and re.match(_VERSION, (folder := directory.resolve()).name):
+            raise InvalidInputError(
+                f"{directory} is one version, not a model directory; "
+                f"name {folder.parents[1]}, with --version {folder.name}"
+            ) from None
         return Pointer()
     except NotADirectoryError:
         raise InvalidInputError(f"{directory} is a file, not a model directory") from None
-    except ValidationError:
-        raise DamagedModelError(
-            f"{directory / POINTER} is damaged or not nearvote's; move it away, then promote a version"
-        ) from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise DamagedModelError(f"{path} is damaged or not nearvote's; move it away, then promote a version") from None
 
 
 def order_notes(directory: Path, features: tuple[str, ...]) -> list[str]:
@@ -100,76 +116,54 @@ def find_version(directory: Path, version: str | None = None) -> Path:
 def new_version(directory: Path) -> Iterator[tuple[str, Path]]:
     """Yield a fresh name and an empty folder. The folder becomes that version only if the block succeeds."""
     (directory / "versions").mkdir(parents=True, exist_ok=True)
-    with _writing(directory):
+    with writing(directory):
         earlier = [*list_versions(directory), *(entry.version for entry in read_pointer(directory).promotions)]
         number = 1 + max((int(name[1:].partition("-")[0]) for name in earlier), default=0)
         version = f"v{number}-{secrets.token_hex(3)}"
-        folder = directory / f"{_UNFINISHED}{version}"
+        folder = directory / f"{UNFINISHED}{version}"
         folder.mkdir()
         yield version, folder
         for path in (*folder.iterdir(), folder):
-            _sync(path)
+            sync(path)
         folder.rename(directory / "versions" / version)
-        _sync(directory / "versions")
+        sync(directory / "versions")
 
 
-def promote(directory: Path, version: str, *, accept_order: bool = False, replacing: str | None = None) -> str:
+def promote(directory: Path, version: str, *, accept_order: bool = False) -> str:
     """Verify a version and make it current. Returns its full name.
 
-    `accept_order` declares that positional callers now send this version's features in its order. With `replacing`,
-    nothing happens unless that is still the current version.
+    `accept_order` declares that positional callers now send this version's features in its order.
     """
     find_version(directory, version)
-    with _writing(directory):
+    with writing(directory):
         folder, pointer = find_version(directory, version), read_pointer(directory)
-        if replacing and pointer.current != replacing:
-            raise InvalidInputError(f"{pointer.current} became current meanwhile, so {folder.name} was not promoted")
-        order = tuple(feature.name for feature in verify(folder).features)
+        manifest = verify(folder)
+        if read_erasures(directory).held_by(folder, manifest):
+            raise InvalidInputError(
+                f"{folder.name} holds a row that has since been erased, so it cannot be current; train again"
+            )
+        order = tuple(feature.name for feature in manifest.features)
         orders = pointer.orders | {len(order): order} if accept_order else {len(order): order} | pointer.orders
         promotions = (*pointer.promotions, Promotion(version=folder.name, time=now(), user=_user()))
-        draft = directory / f"{_UNFINISHED}{POINTER}"
-        draft.write_text(Pointer(promotions=promotions, orders=orders).model_dump_json(indent=1), encoding="utf-8")
-        _sync(draft)
-        draft.replace(directory / POINTER)
-        _sync(directory)
+        moved = pointer.model_copy(update={"promotions": promotions, "orders": orders})
+        replace_file(directory / POINTER, moved.model_dump_json(indent=1))
     return folder.name
 
 
 def prune(directory: Path, keep: int = 0) -> list[str]:
     """Delete every version but the current one and the newest `keep` others. Returns those deleted."""
     find_version(directory)
-    with _writing(directory):
+    with writing(directory):
         current = find_version(directory).name
         others = [name for name in list_versions(directory) if name != current]
         doomed = others[: max(0, len(others) - keep)]
         for name in doomed:  # renamed first, so that an interruption leaves no half version
-            (directory / "versions" / name).rename(directory / f"{_UNFINISHED}{name}")
+            (directory / "versions" / name).rename(directory / f"{UNFINISHED}{name}")
     return doomed
-
-
-@contextmanager
-def _writing(directory: Path) -> Iterator[None]:
-    """Be the only writer, and afterwards remove what this one or a killed one left unfinished."""
-    from filelock import FileLock
-
-    with FileLock(directory / ".nearvote.lock"):
-        try:
-            yield
-        finally:
-            for path in directory.glob(f"{_UNFINISHED}*"):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user often has no name
-        return f"uid {os.getuid()}"
+        return f"uid {os.getuid()}" if hasattr(os, "getuid") else "unknown"

@@ -25,6 +25,12 @@ def migrated(old: Any) -> Any:
     for feature in manifest["features"]:
         if feature["kind"] == "text":
             feature["composes"] = False
+        elif feature["kind"] == "date":
+            feature["is_linear"] = True
+    manifest["decision"] = {key: manifest.pop(key) for key in ("max_novelty", "min_confidence")} | {
+        "follows_calibration": False
+    }
+    manifest["belonging"] = None
     target = {"kind": "category" if old["classes"] else "number", "name": old["provenance"]["target"]}
     manifest["provenance"] = old["provenance"] | {"target_feature": target}
     return manifest

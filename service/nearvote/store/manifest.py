@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, ValidationError
 
+from nearvote.model.decision import Rules
 from nearvote.model.features.cells import DecimalMark
 from nearvote.model.features.feature import Metric
 from nearvote.model.features.kinds import AnyFeature
@@ -19,6 +20,10 @@ from nearvote_client.labels import LabelType
 FORMAT = 2
 MANIFEST, MANIFEST_CHECKSUM = "manifest.json", "manifest.sha256"
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
+
+_LINE_ENDS = (
+    "its line ends were changed, as git's autocrlf does; put `* -text` in .gitattributes, and check it out again"
+)
 
 
 class DamagedModelError(NearvoteError):
@@ -39,6 +44,8 @@ class Provenance(Record):
     """The number that the next added row gets."""
     parent: str | None = None
     """The version that this one is an update of."""
+    added_sha256: tuple[str, ...] = ()
+    """Of each table that `update` added since the last erasure, so that a retry adds nothing twice."""
     options: dict[str, JsonValue]
     scores: Mapping[str, object]
     """A `results.SavedScores`, which the store keeps without looking into it."""
@@ -66,8 +73,9 @@ class Manifest(Record):
     projection: PartEntry
     search: PartEntry
     predictor: PartEntry
-    max_novelty: float
-    min_confidence: float
+    decision: Rules
+    belonging: dict[str, JsonValue] | None
+    """A `Belonging`. Format 1 has none."""
     provenance: Provenance
     files: dict[Annotated[str, Field(pattern=r"^\w[\w.]{0,80}$")], str]
 
@@ -88,7 +96,7 @@ def sha256_of(path: Path) -> str:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8", newline="")
     (folder / MANIFEST_CHECKSUM).write_text(f"{sha256_of(folder / MANIFEST)}  {MANIFEST}\n", encoding="utf-8")
 
 
@@ -103,7 +111,8 @@ def read_manifest(folder: Path) -> Manifest:
                 f"{path} has format {number}, and this release reads up to {FORMAT}; upgrade nearvote"
             )
         if (folder / MANIFEST_CHECKSUM).read_text(encoding="utf-8") != f"{sha256_of(path)}  {MANIFEST}\n":
-            raise DamagedModelError(f"{path} is damaged: it does not match {MANIFEST_CHECKSUM}")
+            cause = _LINE_ENDS if b"\r\n" in path.read_bytes() else f"it does not match {MANIFEST_CHECKSUM}"
+            raise DamagedModelError(f"{path} is damaged: {cause}")
         return Manifest.model_validate(format1.migrated(content) if number == 1 else content)
     except FileNotFoundError as error:
         raise DamagedModelError(f"{error.filename} is missing") from None

@@ -10,6 +10,7 @@ import numpy as np
 from nearvote.model.decision import Decision
 from nearvote.model.features.drift import Profile
 from nearvote.model.features.encoder import Encoder
+from nearvote.model.features.levels import identifier_keys
 from nearvote.model.features.schema import Schema
 from nearvote.model.model import Model
 from nearvote.model.origins import Origins
@@ -20,6 +21,7 @@ from nearvote.model.search import SearchMode, load_search
 from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import Points
 from nearvote.model.search.flat import flat_index, vectors_of
+from nearvote.model.seen import Belonging, Seen, copies_belong_together
 from nearvote.store.directory import find_version
 from nearvote.store.manifest import (
     DamagedModelError,
@@ -62,8 +64,8 @@ def write_version(folder: Path, model: Model, algorithm: str, profile: Profile, 
         projection=PartEntry(name=model.projection.name, settings=dict(projection.settings)),
         search=PartEntry(name=model.search.name, settings=dict(search.settings)),
         predictor=PartEntry(name=model.predictor.name, settings=dict(predictor.settings)),
-        max_novelty=model.decision.max_novelty,
-        min_confidence=model.decision.min_confidence,
+        decision=model.decision.rules,
+        belonging=model.seen.belonging.model_dump(mode="json") if model.seen else None,
         provenance=provenance,
         files={path.name: sha256_of(path) for path in sorted(folder.iterdir())},
     )
@@ -122,6 +124,21 @@ def _assemble(version: str, manifest: Manifest, files: Saved, mode: SearchMode) 
         projection=projection,
         search=search,
         predictor=predictor,
-        decision=Decision.from_arrays(manifest.max_novelty, manifest.min_confidence, arrays),
+        decision=Decision.from_arrays(manifest.decision, arrays),
         origins=Origins.from_arrays(arrays),
+        seen=None
+        if manifest.belonging is None
+        else Seen.from_arrays(Belonging.model_validate(manifest.belonging), arrays),
     )
+
+
+def with_seen(version: Version) -> Model:
+    """Format 1 saved no `Seen`. A k-NN holds all that one is made of, so it is worked out where it is needed."""
+    model, id_column = version.model, version.manifest.provenance.id_column
+    if model.seen or model.k is None:
+        return model
+    vectors, numbers = model.search.points.vectors, model.origins.rows
+    columns = (id_column,) if id_column else ()
+    belonging = Belonging(copies=copies_belong_together(model.encoder, vectors), identifiers=columns, binding=columns)
+    keys = identifier_keys(model.origins.ids(np.arange(len(numbers)))).reshape(len(numbers), len(columns))
+    return replace(model, seen=Seen.of(belonging, vectors, keys, numbers, None))

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
 
-from nearvote.model.arrays import Floats
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.features.cells import DecimalMark
 from nearvote.model.features.feature import ColumnValues, Feature
 from nearvote.model.features.kinds import FEATURE_KINDS
@@ -64,6 +64,13 @@ class Table:
     @property
     def separator(self) -> str | None:
         return self._part.separator
+
+    def take(self, rows: Ints, columns: Sequence[str] | None = None) -> "Table":
+        """Some rows, and perhaps only some columns. What the whole table has proven about its cells still holds."""
+        part, conventions = self._part, replace(self.conventions, usual_decimal=self.settled_decimal)
+        frame = part.frame if columns is None else pl.DataFrame([part.frame.get_column(name) for name in columns])
+        taken = replace(part, frame=frame[rows], lines=None if part.lines is None else part.lines[rows])
+        return Table(self.name, taken, conventions, self.sha256, self.first_row + int(rows[0]), self.notes)
 
     def where(self, row: int) -> str:
         """The place of `row` in the source, counted from 1."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearvote.evaluation.measures import standard_error
 from nearvote.evaluation.scorer import baseline
-from nearvote.model.arrays import Floats
+from nearvote.model.arrays import Digests, Floats
 from nearvote.model.model import Model
 from nearvote.results import ComparedModel, Scorecard
 from nearvote.training.data.dataset import Dataset
@@ -19,13 +19,15 @@ from nearvote.training.selection.candidate import Candidate
 _TIMED_ROWS = 15
 
 
-def compare(training: TrainingSet, fitted: Iterable[tuple[Candidate, Model]], test: Dataset) -> list[ComparedModel]:
+def compare(
+    training: TrainingSet, fitted: Iterable[tuple[Candidate, Model]], test: Dataset, keys: Digests | None
+) -> list[ComparedModel]:
     """The best cross-validated score comes first. The test scores are only shown, and choose nothing."""
     score, lines = training.score, []
     card: Scorecard = {"rows": 0, "baseline": {}}
     for candidate, model in fitted:
         if len(test):
-            card = HoldOut.of(model, training, test).scorer.scorecard("the test table", intervals=False)
+            card = HoldOut.of(model, training, test, keys).scoring.scorecard("the test table", intervals=False)
         line = _line(candidate.algorithm, candidate.fold_scores, score.value_in(card))
         line["latency_us"], line["size_bytes"] = latency_us(model, training.data), size_bytes(model)
         line["settings"], line["calibration_error"] = candidate.settings, card.get("calibration_error")

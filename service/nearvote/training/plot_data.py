@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import TypedDict
 
-from nearvote.evaluation.confusion import shown_classes, shown_labels
+from nearvote.evaluation.confusion import matrix_labels, shown_answers, shown_classes
 from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Ints
 from nearvote.model.features.encoder import LARGEST
@@ -67,20 +67,21 @@ class Plots(TypedDict, total=False):
     precision_recall: PrecisionRecall
 
 
-def plot_data(model: Model, training: TrainingSet, curve: Curve, holdout: HoldOut | None) -> Plots:
+def plot_data(model: Model, training: TrainingSet, curve: Curve | None, holdout: HoldOut | None) -> Plots:
     data = holdout.test if holdout else training.data
     shown = shown_classes(training.data.class_counts()) if model.classes else None
     usable = np.flatnonzero(data.targets < len(model.classes)) if model.classes else np.arange(len(data))
     dots = sample_of(usable, _DOTS)
     plots: Plots = {"projection": _plane(model, data.take(dots), shown)}
     if holdout:
-        actual, predicted = data.targets[dots], _answers(holdout.prediction)[dots]
-        plots["dots"] = {"actual": _plotted(actual, shown), "predicted": _plotted(predicted, shown)}
-    if model.classes:
+        actual, answers = data.targets[dots], holdout.answers.take(dots)
+        predicted = answers.values if shown is None else shown_answers(actual, answers.winners, shown)
+        plots["dots"] = {"actual": _plotted(actual, shown), "predicted": predicted.tolist()}
+    if model.classes and curve:
         plots["cv_confusion"] = _confusion_by_k(curve, training.score)
     if holdout and len(model.classes) == 2 and (data.targets == training.positive).any():
         plots["precision_recall"] = _precision_recall(holdout, training.positive)
-    plots["labels"] = [] if shown is None else shown_labels(model.classes, shown)
+    plots["labels"] = [] if shown is None else matrix_labels(model.classes, shown)
     return plots
 
 
@@ -123,7 +124,7 @@ def _plane(model: Model, sample: Dataset, shown: Ints | None) -> Plane:
 def _precision_recall(holdout: HoldOut, positive: int) -> PrecisionRecall:
     from sklearn.metrics import precision_recall_curve
 
-    targets, estimate = holdout.scorer.sample
+    targets, estimate = holdout.scoring.scorer.sample
     precision, recall, _ = precision_recall_curve(targets == positive, estimate.probabilities[:, positive])
     kept = np.unique(np.linspace(0, len(recall) - 1, _CURVE_POINTS).astype(int))
     return {"precision": precision[kept].tolist(), "recall": recall[kept].tolist()}

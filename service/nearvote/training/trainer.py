@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from importlib.metadata import version as installed
+from pathlib import Path
 
 import numpy as np
 
@@ -9,25 +10,32 @@ from nearvote.evaluation.measures import standard_error
 from nearvote.model.features.drift import PROFILE_ROWS, Profile
 from nearvote.model.model import Model
 from nearvote.model.origins import Origins
+from nearvote.model.seen import Belonging, Seen, copies_belong_together, digests_of
 from nearvote.options import FitOptions
 from nearvote.results import ColumnSummary, SavedScores, Scorecard, Summary, Validation
 from nearvote.store.directory import now
+from nearvote.store.erasures import Erasures
 from nearvote.store.manifest import Provenance
 from nearvote.tables import Source
 from nearvote.training.comparison import compare, latency_us, size_bytes
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.inputs import Inputs, prepare
-from nearvote.training.data.splits import sample_of
+from nearvote.training.data.splits import Splitter, sample_of
 from nearvote.training.data.training_set import TrainingSet
+from nearvote.training.diagnosis import score_notes, table_notes, unexplained_shares
 from nearvote.training.fit.decision import check_new_classes
 from nearvote.training.holdout import HoldOut
 from nearvote.training.plot_data import Plots, plot_data
+from nearvote.training.reliance import importances
 from nearvote.training.runner import Progress, runner_for, silently
-from nearvote.training.selection.candidate import Candidate
+from nearvote.training.selection.candidate import Candidate, Fit
 from nearvote.training.selection.cross_validation import CrossValidation, Curve
 from nearvote.training.selection.knn import KnnCandidate
 from nearvote.training.selection.models import validate_challengers, winner_of
 from nearvote.training.selection.tuning import best_k, tune_knn
+from nearvote.training.trial import Trial
+
+_NOT_RECORDED = {"out", "test", "scheduler", "promote", "config", "same_options"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,37 +47,49 @@ class Trained:
     summary: Summary
     plots: Plots
     provenance: Provenance
+    trial: Trial | None = None
+    """Only a model that has just been fitted has one."""
+    erasures: Erasures | None = None
+    """Those that fitting took into account."""
+    table_path: Path | None = None
 
 
-def fit_table(source: Source, options: FitOptions, progress: Progress = silently) -> Trained:
+def fit_table(
+    source: Source, options: FitOptions, progress: Progress = silently, erasures: Erasures | None = None
+) -> Trained:
     with runner_for(options.scheduler) as runner:
         progress("Reading", 0, 1)
-        inputs = prepare(source, options)
+        inputs = prepare(source, options, erasures)
         training, test = inputs.training, inputs.test
         validation = CrossValidation(training, runner, runner.share(training), progress)
-        challengers, challenger_notes = validate_challengers(validation)
-        tuned = tune_knn(validation)
-        candidates: list[Candidate] = [KnnCandidate.of(validation, tuned), *challengers]
-    winner = winner_of(candidates, training)
-    notes = [*inputs.notes, *challenger_notes, *tuned.notes]
+        candidates, notes = validate_challengers(validation)
+        tuned = tune_knn(validation) if options.compare or options.model in ("knn", "best") else None
+        if tuned:
+            candidates, notes = [KnnCandidate.of(validation, tuned), *candidates], [*notes, *tuned.notes]
+    winner, curve = winner_of(candidates, training), tuned.curve if tuned else None
+    unexplained = unexplained_shares(training)
+    notes = [*inputs.notes, *table_notes(training, unexplained), *notes]
 
     progress("Fitting", 0, 1)
-    data, fit = training.data, winner.fit(training.data, training.splitter)
+    data, fit = training.data, _fit(winner, training.data, training.splitter, inputs)
 
     progress("Testing", 0, 1)
-    holdout = HoldOut.of(fit.model, training, test) if len(test) else None
-    scorecard: Scorecard = holdout.scorecard(inputs.test_table) if holdout else {"rows": 0}
-    notes += holdout.notes(inputs.test_table) if holdout else []
-    plots, comparison = plot_data(fit.model, training, tuned.curve, holdout), []
+    keys = None if inputs.test_table is inputs.table else inputs.keys[len(inputs.table) + test.numbers]
+    holdout = HoldOut.of(fit.model, training, test, keys) if len(test) else _on_last_fold(winner, training)
+    tested_on = inputs.test_table if len(test) else inputs.table
+    card = holdout.scorecard(tested_on)
+    notes += [*holdout.notes(tested_on), *score_notes(training, card)]
+    importance = importances(holdout.model, holdout.test, unexplained)
+    plots, comparison = plot_data(fit.model, training, curve, holdout if len(test) else None), []
     if options.compare or options.model == "best":
-        models = [fit.model if each is winner else each.fit(data, training.splitter).model for each in candidates]
-        comparison = compare(training, zip(candidates, models, strict=True), test)
+        models = [(fit if each is winner else _fit(each, data, training.splitter, inputs)).model for each in candidates]
+        comparison = compare(training, zip(candidates, models, strict=True), test, keys)
 
-    if options.refit and holdout:
+    if options.refit and len(test):
         progress("Fitting", 0, 1)
         data, splitter = inputs.with_test_rows()
         check_new_classes(fit.model.decision, fit.model.classes, data.classes)
-        fit = winner.fit(data, splitter)
+        fit = _fit(winner, data, splitter, inputs)
         notes.append("The test rows were added after testing, so the scores describe the model without them.")
 
     summary: Summary = {
@@ -78,56 +98,80 @@ def fit_table(source: Source, options: FitOptions, progress: Progress = silently
         "rows": len(inputs.data),
         "rows_left_out": len(inputs.table) - len(inputs.data),
         "train_rows": len(data),
+        "held_out_rows": max(0, len(inputs.data) - len(data)),
         "features": fit.model.features,
         "classes": list(data.classes),
         "k": fit.model.k or 0,
         "search": fit.model.search.name,
-        "columns": _columns(inputs, fit.model),
+        "columns": _columns(inputs, fit.model, importance),
         "latency_us": latency_us(fit.model, data),
         "size_bytes": size_bytes(fit.model),
         "algorithm": winner.algorithm,
         "settings": winner.settings,
-        "cv": _validation(training, tuned.curve, winner),
-        "tuning": tuned.variants,
+        "cv": _validation(inputs, curve, winner),
+        "tuning": tuned.variants if tuned else [],
         "ivf": fit.ivf,
-        "test": scorecard,
+        "test": card if len(test) else {"rows": 0},
         "comparison": comparison,
         "notes": [*notes, *fit.notes],
     }
-    model = _with_ids(fit.model, inputs)
-    return Trained(model, _profile(model, data), summary, plots, _provenance(inputs, data, summary))
+    path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    provenance, trial = _provenance(inputs, data, summary, card), Trial.of(holdout, tested_on, inputs)
+    return Trained(fit.model, _profile(fit.model, data), summary, plots, provenance, trial, erasures, path)
+
+
+def _fit(candidate: Candidate, data: Dataset, splitter: Splitter, inputs: Inputs) -> Fit:
+    """With its identifiers, and with what it remembers of its rows."""
+    fit, id_column = candidate.fit(data, splitter), inputs.training.options.id
+    model, rows = fit.model, fit.model.origins.rows
+    points = model.search.points.vectors if model.k else model.encoder.points_of(data.rows)
+    copies = copies_belong_together(model.encoder, points)
+    belonging = Belonging(copies=copies, identifiers=inputs.identifiers, binding=inputs.splitting.binding)
+    digests = digests_of(model.encoder, data.rows, data.numbers)
+    seen = Seen.of(belonging, points, inputs.keys[data.numbers], data.numbers, digests)
+    ids = inputs.ids(inputs.table.require(id_column), rows) if id_column else []
+    return fit._replace(model=replace(model, origins=Origins.of(rows, ids), seen=seen))
+
+
+def _on_last_fold(candidate: Candidate, training: TrainingSet) -> HoldOut:
+    """Without test rows, one fold stands in for them where the model's answers must be looked at."""
+    train, test = training.folds[-1]
+    model = candidate.fit(training.data.take(train), training.splitter.take(train)).model
+    return HoldOut.of(model, training, training.data.take(test))
 
 
 def library_versions() -> dict[str, str]:
     return {name: installed(name) for name in ("nearvote", "faiss-cpu", "numpy", "numba", "polars", "scikit-learn")}
 
 
-def _columns(inputs: Inputs, model: Model) -> list[ColumnSummary]:
+def _columns(inputs: Inputs, model: Model, importance: dict[str, float]) -> list[ColumnSummary]:
     weights = dict(zip(model.features, model.encoder.weight.tolist(), strict=True))
     return [
         ColumnSummary(
-            column=role.column, role=role.role, reason=role.reason, option=role.option, weight=weights.get(role.column)
+            column=role.column,
+            role=role.role,
+            reason=role.reason,
+            option=role.option,
+            weight=weights.get(role.column),
+            importance=importance.get(role.column),
         )
         for role in inputs.roles
     ]
 
 
-def _validation(training: TrainingSet, curve: Curve, winner: Candidate) -> Validation:
+def _validation(inputs: Inputs, curve: Curve | None, winner: Candidate) -> Validation:
+    training = inputs.training
     return {
         "name": training.score.name,
         "lower_is_better": training.score.lower_is_better,
         "folds": len(training.folds),
-        "k": list(curve.ks),
-        "score": curve.scores.mean(axis=0).tolist(),
-        "standard_error": standard_error(curve.scores).tolist(),
-        "best_k": best_k(curve, training.score),
+        "forward_in": inputs.splitting.time,
+        "k": list(curve.ks) if curve else [],
+        "score": curve.scores.mean(axis=0).tolist() if curve else [],
+        "standard_error": standard_error(curve.scores).tolist() if curve else [],
+        "best_k": best_k(curve, training.score) if curve else 0,
         "best": float(winner.fold_scores.mean()),
     }
-
-
-def _with_ids(model: Model, inputs: Inputs) -> Model:
-    column, rows = inputs.training.options.id, model.origins.rows
-    return replace(model, origins=Origins.of(rows, inputs.ids(inputs.table.require(column), rows))) if column else model
 
 
 def _profile(model: Model, data: Dataset) -> Profile:
@@ -135,11 +179,13 @@ def _profile(model: Model, data: Dataset) -> Profile:
     return Profile.of(schema, schema.read(sample).values)
 
 
-def _provenance(inputs: Inputs, data: Dataset, summary: Summary) -> Provenance:
+def _provenance(inputs: Inputs, data: Dataset, summary: Summary, card: Scorecard) -> Provenance:
     table, training, options = inputs.table, inputs.training, inputs.training.options
     scores = SavedScores(
         cv=summary["cv"], test=summary["test"], prior=training.data.prior(), positive=training.positive
     )
+    if not summary["test"]["rows"]:
+        scores["fold_test"] = card
     return Provenance(
         created=now(),
         target=summary["target"],
@@ -148,7 +194,7 @@ def _provenance(inputs: Inputs, data: Dataset, summary: Summary) -> Provenance:
         source=table.name,
         source_sha256=table.sha256,
         next_row=max(len(table), int(data.numbers.max()) + 1),
-        options=options.model_dump(mode="json", exclude={"out", "test", "scheduler"}, exclude_defaults=True),
+        options=options.model_dump(mode="json", exclude=_NOT_RECORDED, exclude_defaults=True),
         scores=scores,
         libraries=library_versions(),
     )

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -98,15 +99,28 @@ class CategoryFeature(VocabularyFeature):
             present[level] += counts[text]
         gaps = present.pop("", 0)
         levels = commonest(present, settings.max_levels, spelling_key)
-        keys = (
-            key for level in present.keys() - levels for key in (spelling_key(level, self.keeps_case), value_key(level))
-        )
-        rare = sorted({_digest_of(key) for key in keys if key})
+        rare = sorted({digest for level in present.keys() - levels for digest in self._digests_of(level)})
         feature = replace(self, levels=(*levels, "") if gaps else tuple(levels), rare=tuple(rare))
         fill = len(levels) if gaps else feature.read("None", ".") if "None" in present else 0
         # Two standardised numbers differ by about 1.4 (root mean square) or 1.1 (mean). A mismatch sets two columns.
         weight = 0.5 if settings.metric == "manhattan" else 1.0
         return FittedFeature(feature, fill, weight=weight if feature.width > 1 else 0)
+
+    def digests_by_row(self, column: ColumnValues) -> list[tuple[int, int]]:
+        if not self.rare:
+            return []
+        rows = np.flatnonzero(~np.isnan(column.values))
+        codes = column.values[rows].astype(np.intp).tolist()
+        kept = {code: self._digests_of(column.texts[code]) & self._rare for code in set(codes)}
+        return [(row, int(digest, 16)) for row, code in zip(rows.tolist(), codes, strict=True) for digest in kept[code]]
+
+    def keeping_digests(self, digests: Container[int]) -> Self:
+        """An empty entry keeps the pooled column in its place."""
+        kept = tuple(digest for digest in self.rare if digest and int(digest, 16) in digests)
+        return replace(self, rare=kept or ("",)) if self.rare else self
+
+    def _digests_of(self, level: str) -> set[str]:
+        return {_digest_of(key) for key in (spelling_key(level, self.keeps_case), value_key(level)) if key}
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         """The cuts fall between unseen levels, each of the commonest levels, and the rest."""

@@ -1,7 +1,7 @@
 """Raw rows to points: the one transform that cross-validation, in-process prediction and the server share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,7 +11,7 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, FitSettings, Metric
+from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, Feature, FitSettings, Metric
 from nearvote.model.features.schema import Cells, Schema
 from nearvote.model.saved import Arrays
 from nearvote.model.threads import map_blocks
@@ -145,6 +145,9 @@ class Encoder:
         map_blocks(fill, len(points), threads=1, size=16_384)
         return points
 
+    def with_features(self, features: Iterable[Feature]) -> Self:
+        return replace(self, schema=replace(self.schema, features=tuple(features)))
+
     def forgetting(self, points: Float32s) -> Self:
         """This encoder without the levels and words that none of these points has."""
         unused = np.count_nonzero(points, axis=0) == 0
@@ -152,7 +155,7 @@ class Encoder:
             feature.forgetting(unused[start:]) if weight else feature  # A constant's columns are zero anyway.
             for feature, start, weight in zip(self.schema.features, self.starts, self.weight, strict=False)
         )
-        return replace(self, schema=replace(self.schema, features=tuple(features)))
+        return self.with_features(features)
 
     def _features_by_row(self, flags: Bools) -> RowFeatures:
         by_row: RowFeatures = {}
@@ -215,9 +218,11 @@ def _encode(
                 value = fill[place]
             elif is_float32[place]:
                 value = np.float64(np.float32(value))
+            if np.isinf(value):
+                return row * len(encodings) + place, False, False
             if encodings[place] == _SCALED:
                 scaled = (value - mean[place]) / std[place] * weight[place] if weight[place] else 0.0
-                if np.isinf(value) or (abs(scaled) > LARGEST and not clip):
+                if abs(scaled) > LARGEST and not clip:
                     return row * len(encodings) + place, False, False
                 points[row, starts[place]] = min(max(scaled, -LARGEST), LARGEST) + 0.0  # Adding zero turns -0 into 0.
             elif encodings[place] == _ONE_HOT:

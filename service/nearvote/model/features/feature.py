@@ -1,7 +1,7 @@
 """What every kind of feature can do. The rest of the code asks a feature, and never tests which kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Float32s, Floats
+from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.features.cells import DecimalMark, is_number, parse_number
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
@@ -63,6 +63,8 @@ class FitSettings(NamedTuple):
     standardize: bool
     max_levels: int
     max_words: int
+    tells_of_target: Callable[[Ints, Ints], bool]
+    """Takes some training rows and a bin for each. Says whether the target differs among the bins beyond chance."""
 
 
 class FittedFeature(NamedTuple):
@@ -96,6 +98,10 @@ class Feature(ABC):
     """What an error says that a cell should have been, such as "a date"."""
     is_sent_as_text: ClassVar[bool] = True
     """Whether a protocol with typed columns should ask callers for text."""
+    takes_numbers: ClassVar[bool] = False
+    """Whether a number is its own value, and needs no `read`."""
+    is_moment: ClassVar[bool] = False
+    """Whether its values are points in time, by which a table can be ordered."""
     is_sparse: ClassVar[bool] = False
     """Whether it has many columns, which are mostly zero."""
     usual_metric: ClassVar[Metric] = "euclidean"
@@ -147,6 +153,10 @@ class Feature(ABC):
         """This feature, with what the training table shows of how its cells are written."""
         return replace(self, optional=self.optional or bool(np.isnan(self.read_column(column).values).any()))
 
+    def as_time_axis(self) -> Self:
+        """This feature, knowing that the table runs forward in it. Called only if it `is_moment`."""
+        return self
+
     def identities(self, column: ColumnValues) -> Floats:
         """A number for each cell, which is the same for cells that mean the same."""
         return column.values
@@ -162,6 +172,13 @@ class Feature(ABC):
     def drift_edges(self, values: Floats, count: int) -> Floats:
         """That many ascending cuts between the bins in which drift is measured. By default all values share a bin."""
         return np.full(count, np.inf)
+
+    def digests_by_row(self, column: ColumnValues) -> list[tuple[int, int]]:
+        """Each row that is a reason for this feature to keep a digest of some cell, with that digest."""
+        return []
+
+    def keeping_digests(self, digests: Container[int]) -> Self:
+        return self
 
     def forgetting(self, unused: Bools) -> Self:
         """This feature without what it knows of the columns that no stored row uses any more."""

@@ -1,5 +1,6 @@
 """When two spellings are one level of a category, or one class."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,6 +9,7 @@ from decimal import Decimal
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearvote.model.features.cells import BOOLEANS
 from nearvote.model.features.moments import parse_date, parse_seconds
@@ -87,3 +89,10 @@ class Levels:
         for key_of, places in zip(self._keys, self._places, strict=True):
             if key := key_of(text):
                 yield key, places.get(key)
+
+
+def identifier_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """A digest of each identifier, which stands in for it wherever only equality matters. A blank one gives 0."""
+    keys = (spelling_key(text, keeps_case=True).encode(errors="replace") for text in texts)
+    digests = (hashlib.blake2b(key, digest_size=8, person=b"nearvote").digest() if key else bytes(8) for key in keys)
+    return np.frombuffer(b"".join(digests), "<u8")

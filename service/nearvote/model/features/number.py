@@ -18,6 +18,8 @@ _MEDIAN_ROWS = 10_000
 class ScaledFeature(Feature):
     """A feature whose value is one number, which is standardised. A gap becomes the median."""
 
+    takes_numbers = True
+
     def is_gap(self, text: str) -> bool:
         folded = text.strip().lower()
         return folded in MISSING or folded in GAP_MARKERS or self.is_gap_marker(text)
@@ -37,7 +39,15 @@ class ScaledFeature(Feature):
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         present = values[~np.isnan(values)]
-        return np.quantile(present, np.linspace(0.1, 0.9, count)) if len(present) else np.full(count, np.inf)
+        if not len(present):
+            return np.full(count, np.inf)
+        cuts, repeats = np.unique(
+            np.quantile(present, np.linspace(0.1, 0.9, count), method="lower"), return_counts=True
+        )
+        # A value that fills several deciles gets a bin of its own, so that a move to either side of it shows.
+        margin = np.abs(cuts) * 2.0**-22 + np.finfo(np.float64).tiny  # It spans a rounding to float32.
+        edges = np.sort(np.concatenate([cuts + margin, (cuts - margin)[repeats > 1]]))
+        return np.pad(edges, (0, count - len(edges)), constant_values=np.inf)
 
 
 @dataclass(frozen=True, kw_only=True)

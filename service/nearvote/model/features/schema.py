@@ -48,7 +48,7 @@ class Schema:
 
     @cached_property
     def _takes_numbers(self) -> Bools:
-        return np.array([feature.encoding == Encoding.SCALED for feature in self.features])
+        return np.array([feature.takes_numbers for feature in self.features])
 
     @cached_property
     def _known_cells(self) -> list[Mapping[str | float, float]]:

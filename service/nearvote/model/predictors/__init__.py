@@ -40,6 +40,13 @@ class Predictor(Protocol):
     def with_rows(self, kept: Bools, added: Outcomes) -> "Predictor":
         """Forget the stored rows that are not `kept`, and learn the `added` ones. Called only if there is a k."""
 
+    @property
+    def outcomes(self) -> Outcomes:
+        """Of the stored rows. Asked only if there is a k."""
+
+    def with_classes(self, kept: NDArray[Any]) -> "Predictor":
+        """Only those classes, which are in order and include every stored row's. Called only if there is a k."""
+
     def save(self) -> Saved: ...
 
 

@@ -6,7 +6,7 @@ SVM is the same over the kernel values of its support vectors. A neural network 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -57,6 +57,13 @@ class DenseLayers:
 
     def with_spread(self, spread: float) -> "DenseLayers":
         return replace(self, spread=spread)
+
+    @property
+    def outcomes(self) -> Outcomes:
+        raise TypeError("layers keep no rows")
+
+    def with_classes(self, kept: Any) -> "DenseLayers":
+        raise TypeError("layers cannot forget a class")
 
     def with_rows(self, kept: Bools, added: Outcomes) -> "DenseLayers":
         raise TypeError("layers keep no rows that could be changed")

@@ -63,6 +63,10 @@ class Vote:
         weights = np.concatenate([weights[kept], added.weights]) if len(weights) else weights
         return replace(self, outcomes=Outcomes(targets, weights, added.class_count))
 
+    def with_classes(self, kept: Int32s) -> "Vote":
+        targets = np.searchsorted(kept, self.outcomes.targets).astype(np.int32)
+        return replace(self, outcomes=Outcomes(targets, self.outcomes.weights, len(kept)))
+
     def save(self) -> Saved:
         settings = _Settings(k=self.k, weights=self.weighting, balanced=self.balanced)
         arrays = {"labels.targets": self.outcomes.targets, "labels.row_weights": self.outcomes.weights}

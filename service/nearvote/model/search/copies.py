@@ -1,21 +1,36 @@
 """Finds the rows that hold the same point, so that a search has to look at only one of them."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from nearvote.model.arrays import Float32s, Int32s, Ints
+from nearvote.model.arrays import Digests, Float32s, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, writes
 
 _FEWEST_CHAINED_COPIES = 8
 
 
+def row_hashes(matrix: Any) -> Digests:
+    """They are part of the model format."""
+    hashes = np.empty(len(matrix), np.uint64)
+    _hash_rows(np.ascontiguousarray(matrix).view(np.uint32), hashes)
+    return hashes
+
+
+def are_few_combinations(distinct: int, rows: int, levels: Iterable[int]) -> bool:
+    """Whether equal rows arise by chance, and so are no copies. `levels` has each feature's number of values."""
+    if 2 * distinct >= rows:
+        return False
+    counts = list(levels)
+    return distinct < 10 or bool(np.median(counts) <= max(20, distinct / 2) and math.prod(counts) <= rows)
+
+
 def equal_rows(matrix: Any) -> Ints:
     """Number the rows so that two get the same number exactly if they hold the same bits."""
     words = np.ascontiguousarray(matrix).view(np.uint32)
-    hashes = np.empty(len(words), np.uint64)
-    _hash_rows(words, hashes)
-    order = np.argsort(hashes)
+    order = np.argsort(row_hashes(matrix))
     numbers = np.empty(len(words), np.int64)
     _number_runs(words, order, numbers)
     return numbers

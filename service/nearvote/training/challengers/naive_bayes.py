@@ -46,6 +46,8 @@ def _plan(encoder: Encoder, data: Dataset) -> tuple[Encoder, list[Part]]:
         if feature.encoding != Encoding.SCALED:
             if feature.counted_width:
                 parts.append((MultinomialNB(alpha=1), encoder.starts[place] + np.arange(feature.counted_width)))
+            elif feature.takes_numbers:
+                parts.append((GaussianNB(), encoder.starts[place] + np.arange(feature.width)))
             continue
         column = np.nan_to_num(data.rows.values[:, place], nan=encoder.fill[place])
         distinct = np.unique(column)

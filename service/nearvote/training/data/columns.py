@@ -1,13 +1,14 @@
 """Finds a model's features among the columns of a table, and reads them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from nearvote.model.arrays import Ints
+from nearvote.model.arrays import Digests, Ints
 from nearvote.model.features.feature import ColumnValues, Feature
+from nearvote.model.features.levels import identifier_keys
 from nearvote.model.features.schema import Schema
 from nearvote.tables import Table
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
@@ -72,6 +73,16 @@ def _as_rows(schema: Schema, count: int, columns: Iterable[ColumnValues]) -> Row
             is_text[place] = ~np.isnan(values[place])
             texts += column.texts
     return Rows(values.T.copy(), schema.names, None if is_text is None else is_text.T.copy(), texts)
+
+
+def keys_of(table: Table, schema: Schema, identifiers: Sequence[str]) -> Digests:
+    """Rows x identifiers, as `Seen` holds them. A column that the table lacks is all 0."""
+    keys = np.zeros((len(table), len(identifiers)), np.uint64)
+    for place, name in enumerate(identifiers):
+        if column := column_for(table, schema, name):
+            codes, texts, _ = table.column(column).texts()
+            keys[:, place] = identifier_keys([*texts, ""])[np.nan_to_num(codes, nan=len(texts)).astype(np.intp)]
+    return keys
 
 
 def ids_of(table: Table, schema: Schema, name: str) -> list[str]:

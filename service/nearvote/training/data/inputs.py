@@ -1,22 +1,25 @@
 """Reads the training table, and sets its test rows aside."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from nearvote.model.arrays import Ints
+from nearvote.model.arrays import Bools, Digests, Ints
 from nearvote.model.features.encoder import LARGEST
 from nearvote.model.features.feature import Encoding
 from nearvote.model.features.number import is_constant
 from nearvote.model.features.schema import Schema
 from nearvote.options import FitOptions
+from nearvote.store.erasures import Erasures
 from nearvote.tables import Source, Table, read_table
-from nearvote.training.data.columns import ids_of
+from nearvote.training.data.columns import column_for, ids_of, keys_of
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.roles import Role, assign_roles, named_columns
-from nearvote.training.data.splits import Splitter, splitter_for
+from nearvote.training.data.splits import Splitter
 from nearvote.training.data.targets import LARGEST_VALUE, Target, check_values, dataset_from, target_of
 from nearvote.training.data.training_set import TrainingSet
+from nearvote.training.data.units import Splitting, plain_splitter, splitting_of
 from nearvote.training.fit.decision import parse_costs
 from nearvote_client.errors import InvalidInputError, quoted
 
@@ -28,7 +31,8 @@ class Inputs:
     roles: list[Role]
     data: Dataset
     """Every usable row of the table."""
-    splitter: Splitter
+    splitting: Splitting
+    identifiers: tuple[str, ...]
     training: TrainingSet
     test_table: Table
     """The training table again, unless --test names another."""
@@ -38,10 +42,9 @@ class Inputs:
     def with_test_rows(self) -> tuple[Dataset, Splitter]:
         """For --refit. Rows of a separate test table are numbered on from the training table's."""
         if self.test_table is self.table:
-            return self.data.with_classes(self.training.data.classes), self.splitter
+            return self.data.with_classes(self.training.data.classes), self.splitting.splitter
         data = self.training.data.joined(replace(self.test, numbers=self.test.numbers + len(self.table)))
-        plainly = self.training.options.model_copy(update={"time": None, "group": None})
-        return data, splitter_for(self.table, data, plainly)[0]
+        return data, plain_splitter(data, self.training.options.seed)
 
     def ids(self, column: str, rows: Ints) -> list[str]:
         ids = ids_of(self.table, self.data.schema, column)
@@ -49,8 +52,15 @@ class Inputs:
             ids += ids_of(self.test_table, self.data.schema, column)
         return [ids[row] for row in rows.tolist()]
 
+    @cached_property
+    def keys(self) -> Digests:
+        """The digests of the identifiers of every row: the training table's, and then any test table's."""
+        tables = [self.table] if self.test_table is self.table else [self.table, self.test_table]
+        return np.concatenate([keys_of(table, self.data.schema, self.identifiers) for table in tables])
 
-def prepare(source: Source, options: FitOptions) -> Inputs:
+
+def prepare(source: Source, options: FitOptions, erasures: Erasures | None = None) -> Inputs:
+    """The rows that `erasures` covers are left out."""
     table = read_table(source, options, expect=named_columns(options))
     target = target_of(table, options)
     roles = assign_roles(table, target, options)
@@ -58,27 +68,32 @@ def prepare(source: Source, options: FitOptions) -> Inputs:
     notes = list(table.notes)
     if not options.task:
         what, other = ("classes", "regress") if target.task == "classify" else ("a quantity", "classify")
-        notes.append(
-            f"{quoted(target.feature.name)} looks like {what}, so the task is {target.task}; "
-            f"--task {other} overrides that."
-        )
+        name = quoted(target.feature.name)
+        notes.append(f"{name} looks like {what}, so the task is {target.task}; --task {other} overrides that.")
 
     def labelled(part: Table, weight: str | None, classes: tuple[str, ...] = ()) -> Dataset:
         data = dataset_from(part, schema, replace(target, classes=classes), weight and table.require(weight))
-        check_values(part, data, LARGEST if options.scale == "none" else LARGEST_VALUE)
         if len(data) < len(part):
             lacking = "no target or a weight of 0" if weight else "no target"
             notes.append(f"{len(part) - len(data):,} rows of {part.name} have {lacking}, and are left out.")
+        if erasures and (erased := _erased(part, data, erasures)).any():
+            notes.append(f"{erased.sum():,} rows of {part.name} were erased from this model, and are left out.")
+            data = data.take(np.flatnonzero(~erased))
+        check_values(part, data, LARGEST if options.scale == "none" else LARGEST_VALUE)
         return data
 
     data = labelled(table, options.sample_weight)
     if options.scale == "none":
         _refuse_collapsing(table, data)
-    splitter, split_notes = splitter_for(table, data, options)
-    kept, held = splitter.hold_out(options.test_fraction if options.test is None else 0)
-    kept_rows = (data.take(kept) if len(held) else data).with_classes()
-    training = TrainingSet.of(kept_rows, splitter.take(kept), options)
-    notes += [*split_notes, *training.notes]
+    identifiers = _identifiers(table, roles, options)
+    splitting = splitting_of(table, data, identifiers, options)
+    if splitting.time in schema.names and len(schema.names) > 1:
+        features = (each.as_time_axis() if each.name == splitting.time else each for each in schema.features)
+        data = replace(data, schema=(schema := replace(schema, features=tuple(features))))
+    kept, held = splitting.splitter.hold_out(options.test_fraction if options.test is None else 0)
+    kept_rows = (data.take(kept) if len(kept) < len(data) else data).with_classes()
+    training = TrainingSet.of(kept_rows, splitting.splitter.take(kept), options)
+    notes += [*splitting.notes, *training.notes]
     if options.test is None:
         test_table, test = table, data.take(held)
     else:
@@ -93,7 +108,22 @@ def prepare(source: Source, options: FitOptions) -> Inputs:
         raise InvalidInputError("--subgroup scores the test rows, and there are none")
     for name in options.subgroup:
         test_table.require(name)
-    return Inputs(table, target, roles, data, splitter, training, test_table, test, notes)
+    remembered = (*identifiers, *filter(None, map(table.find, sorted(erasures.columns if erasures else ()))))
+    return Inputs(
+        table, target, roles, data, splitting, tuple(dict.fromkeys(remembered)), training, test_table, test, notes
+    )
+
+
+def _identifiers(table: Table, roles: list[Role], options: FitOptions) -> list[str]:
+    """The --id column comes first."""
+    named = [table.require(name) for name in (options.id, options.group) if name]
+    return list(dict.fromkeys([*named, *(role.column for role in roles if role.identifies)]))
+
+
+def _erased(table: Table, data: Dataset, erasures: Erasures) -> Bools:
+    columns = [name for name in erasures.columns if column_for(table, data.schema, name)]
+    keys = keys_of(table, data.schema, columns)[data.numbers]
+    return erasures.covers(dict(zip(columns, keys.T, strict=True)), table.sha256, data.numbers)
 
 
 def _refuse_collapsing(table: Table, data: Dataset) -> None:

@@ -22,6 +22,10 @@ NAMED_ID = re.compile(r"(?:^|[\W_])(?i:id|uuid|guid)$|[a-z](?:Id|ID)$")
 _ID_WORD = "id|index|row|key|code|no|nr|number|account|phone"
 _OWNER = "user|cust|customer|client|member|patient|order|item|product|record|row|emp|employee|account|phone|zip|post"
 _NAMED_LIKE_ID = re.compile(rf"(?:(?:^|[\W_]|(?i:{_OWNER}))(?i:{_ID_WORD})|[a-z](?=[A-Z])(?i:{_ID_WORD}))\W*$")
+_NAMED_ENTITY = re.compile(
+    r"(?i)^(?:user|customer|client|member|patient|subject|participant|person|speaker|employee|student|account|session)"
+    r"[\W_]?(?:id|no|nr|nbr|num|number|code|key|#)?$"
+)
 _NAMED_DATE = re.compile("(?i)date|day|time|since|joined|created|updated|born")
 _FEWEST_ROWS_TO_JUDGE = 20
 _ROW_NUMBERS = "row numbers"
@@ -37,6 +41,12 @@ class Role:
     option: str = ""
     """What would decide otherwise."""
     feature: Feature | None = None
+
+    @property
+    def identifies(self) -> bool:
+        """Whether rows that share a value of it are about the same person or thing."""
+        is_named = NAMED_ID.search(self.column) or _NAMED_ENTITY.search(self.column)
+        return self.role in ("id", "group") or (self.role == "left out" and bool(is_named))
 
 
 def named_columns(options: FitOptions) -> list[str]:
@@ -78,6 +88,8 @@ def _infer(table: Table, column: str) -> Role:
     found = table.describe(column)
     if found.kind == "empty":
         return Role(column, "left out", "it has no values")
+    if found.kind in ("category", "number") and _NAMED_ENTITY.search(column) and _names_entities(table, column):
+        return Role(column, "left out", "named like an identifier", "--categorical or --id")
     if found.kind == "category":
         texts = table.texts(column).drop_nulls()
         if len(texts) >= _FEWEST_ROWS_TO_JUDGE and texts.n_unique() > len(texts) / 2:
@@ -92,6 +104,12 @@ def _infer(table: Table, column: str) -> Role:
         if not found.unit and (reason := _numbers_identify(column, read.values)):
             return Role(column, "left out", reason, "--numeric, --categorical or --id")
     return Role(column, found.kind)
+
+
+def _names_entities(table: Table, column: str) -> bool:
+    """A column called "subject" may as well hold a few school subjects, or the subject lines of mail."""
+    texts = table.texts(column).drop_nulls()
+    return texts.n_unique() >= _FEWEST_ROWS_TO_JUDGE and texts.str.contains(r"^[^\s.,]*[0-9][^\s.,]*$").all()
 
 
 def _numbers_identify(column: str, numbers: Floats) -> str:

@@ -1,10 +1,9 @@
 """Which rows are held out, and the folds of the rest.
 
-Rows that must stay together form a *unit*: a group, or copies of one feature row. Units are dealt out by sorting,
+Rows that belong together form a *unit*, as `units.py` decides. Units are dealt out by sorting,
 where scikit-learn's grouped splitters loop over them in Python.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote.model.arrays import Floats, Ints
-from nearvote.model.search.copies import equal_rows
-from nearvote.options import FitOptions
-from nearvote.tables import Table
-from nearvote.training.data.dataset import Dataset
 
 
 class Split(NamedTuple):
@@ -83,60 +78,3 @@ class Splitter:
 def sample_of(rows: Ints, most: int) -> Ints:
     """At most that many, in order, and the same ones every time."""
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-
-
-def splitter_for(table: Table, data: Dataset, options: FitOptions) -> tuple[Splitter, list[str]]:
-    """The splitter, and notes on which rows it keeps together."""
-    times = None
-    if options.time:
-        column = table.require(options.time)
-        kind = table.kind(column)
-        feature = table.feature(column, "date" if kind in ("category", "empty") else kind)
-        times = _complete(table, data, column, table.read(column, feature).values)
-    # Forward in time, a row that recurs later is what the model will really meet.
-    units, notes = (np.arange(len(data)), list[str]()) if options.time else _copies(data)
-    if options.group:
-        column = table.require(options.group)
-        groups = _complete(table, data, column, table.column(column).texts().values).astype(np.int64)
-        units = _merged(groups, units)
-        if np.bincount(units).max() > max(np.bincount(groups).max(), len(groups) / 5):
-            units = groups
-            notes.append("Repeated rows link most groups together, so only --group decides the splits.")
-    strata = data.targets if data.classes else np.zeros(len(data), np.int32)
-    return Splitter(units, strata, times, options.seed), notes
-
-
-def _complete(table: Table, data: Dataset, column: str, values: Floats) -> Floats:
-    if len(gaps := data.numbers[~np.isfinite(values[data.numbers])]):
-        raise table.bad_cell(gaps[0], column, "a value is needed to split by")
-    return values[data.numbers]
-
-
-def _copies(data: Dataset) -> tuple[Ints, list[str]]:
-    """Each row's unit, and a note if there are copies.
-
-    A copy on the other side of a split would be found at distance 0, and flatter every score.
-    """
-    values = np.nan_to_num(data.identities(), nan=np.inf) + 0.0  # This leaves one spelling of NaN and of zero.
-    units = equal_rows(values)
-    distinct = int(units.max()) + 1
-    if distinct == len(data):
-        return units, []
-    if distinct < len(data) / 2:
-        levels = [len(np.unique(column)) for column in values.T]
-        discrete = np.median(levels) <= max(20, distinct / 2)
-        if distinct < 10 or (discrete and (math.prod(levels) <= len(data) or distinct <= len(data) / 20)):
-            note = f"Only {distinct:,} combinations of features occur, so repeated rows are split like any other."
-            return np.arange(len(data)), [note]
-    note = f"{len(data) - distinct:,} rows repeat an earlier row's features; copies stay on one side of every split."
-    return units, [note]
-
-
-def _merged(groups: Ints, copies: Ints) -> Ints:
-    """Groups, joined wherever they share a feature row."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    size = 2 * len(groups) + int(groups.max()) + 1
-    links = coo_array((np.ones(len(groups), np.bool_), (len(groups) + groups, copies)), shape=(size, size))
-    return connected_components(links, directed=False)[1][copies].astype(np.int64)

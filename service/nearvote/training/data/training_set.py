@@ -13,6 +13,8 @@ from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Split, Splitter
 from nearvote_client.errors import InvalidInputError, quoted
 
+MOST_PROBABILITIES = 100_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
@@ -40,6 +42,12 @@ class TrainingSet:
         _check_task(data, options)
         default = "rmse" if not data.classes else "balanced-accuracy" if options.class_weight else "accuracy"
         score = SCORES[options.score or default]
+        keeps_probabilities = score.ranks or options.calibrate or options.compare or options.model != "knn"
+        if keeps_probabilities and len(data) * len(data.classes) > MOST_PROBABILITIES:
+            raise InvalidInputError(
+                f"{len(data):,} rows of {len(data.classes):,} classes are more than {MOST_PROBABILITIES:,} "
+                "probabilities, the limit for --calibrate, for a score of ranking and for models other than k-NN"
+            )
         if score.ranks:
             folds = [fold for fold in folds if np.ptp(data.targets[fold.test])]
             if not folds:

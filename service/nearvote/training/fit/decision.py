@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nearvote.model.arrays import Floats
-from nearvote.model.decision import Decision
+from nearvote.model.decision import Decision, Rules
 from nearvote.model.estimate import Estimate
+from nearvote.model.features.feature import ColumnValues
 from nearvote.model.features.levels import Levels
 from nearvote.training.data.training_set import TrainingSet
 from nearvote_client.errors import InvalidInputError, quoted
@@ -18,6 +19,7 @@ _QUANTILES = 1000
 _KNOTS = 201
 _FEWEST_FOR_ISOTONIC = 200
 """With fewer rows of a class than this, an isotonic fit follows noise, and a sigmoid does better."""
+_RARELY = 0.01
 _FLOOR = 1e-4
 _NOTHING = np.empty((0, 0))
 
@@ -30,7 +32,24 @@ def fit_decision(training: TrainingSet, nearest: Floats, estimates: Sequence[Est
         calibration = np.array([_calibrate(scores[:, code], targets == code) for code in range(scores.shape[1])])
     reference = np.quantile(nearest, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     costs = parse_costs(options.costs, training.data.classes)
-    return Decision(options.max_novelty, options.min_confidence, reference, calibration, costs)
+    stable = tuple(_stable_features(training))
+    rules = Rules(max_novelty=options.max_novelty, min_confidence=options.min_confidence, stable_features=stable)
+    return Decision(rules, reference, calibration, costs)
+
+
+def _stable_features(training: TrainingSet) -> Iterator[str]:
+    """The categories in which a fold's held-out rows hardly ever have a level that its training rows lack."""
+    data = training.data
+    for place in np.flatnonzero(data.schema.has_levels):
+        feature = data.schema.features[place]
+        levels = np.nan_to_num(feature.identities(ColumnValues(data.rows.values[:, place], data.rows.texts))).astype(
+            np.intp
+        )
+        unseen = [
+            np.bincount(levels[train], minlength=levels.max() + 1)[levels[test]] == 0 for train, test in training.folds
+        ]
+        if np.concatenate(unseen).mean() <= _RARELY:
+            yield feature.name
 
 
 def check_new_classes(decision: Decision, known: Sequence[str], classes: Sequence[str]) -> None:

@@ -1,6 +1,10 @@
 """The encoder and the weights of rows, as the options ask for them."""
 
-from nearvote.model.arrays import Floats
+from functools import partial
+
+import numpy as np
+
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.features.encoder import Encoder
 from nearvote.model.features.feature import FitSettings, Metric
 from nearvote.model.predictors.vote import balance
@@ -9,10 +13,26 @@ from nearvote.training.data.dataset import Dataset
 
 
 def fit_encoder(data: Dataset, options: FitOptions, metric: Metric) -> Encoder:
-    settings = FitSettings(metric, options.scale == "standard", options.max_levels, options.max_words)
+    settings = FitSettings(
+        metric, options.scale == "standard", options.max_levels, options.max_words, partial(_tells_of_target, data)
+    )
     return Encoder.fit(data.schema, data.rows, settings)
 
 
 def row_weights(data: Dataset, options: FitOptions) -> Floats:
     """Empty if all rows count the same."""
     return balance(data.targets, data.weights) if options.class_weight else data.weights
+
+
+def _tells_of_target(data: Dataset, rows: Ints, bins: Ints) -> bool:
+    """A chi-squared test at about 1 in 200, of the classes or of the quantity's quartiles against the bins."""
+    targets = data.targets[rows]
+    outcomes = (
+        np.minimum(targets, 99) if data.classes else np.searchsorted(np.quantile(targets, [0.25, 0.5, 0.75]), targets)
+    )
+    counts = np.zeros((bins.max() + 1, outcomes.max() + 1))
+    np.add.at(counts, (bins, outcomes), 1)
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(rows)
+    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    return bool(((counts - expected) ** 2 / expected).sum() > freedom + 3.5 * np.sqrt(2 * freedom) + 1e-9)

@@ -79,8 +79,8 @@ class CrossValidation:
     ) -> list[Curve]:
         """One per space and weighting. `importances` holds a handle per fold."""
         training, score = self.training, self.training.score
-        # A score of probabilities needs a whole fold at once. The others add up over its parts.
-        parts = [1 if score.of_probabilities else -(-len(fold.test) // _TASK_ROWS) for fold in training.folds]
+        # A score of ranking needs a whole fold at once. The others add up over its parts.
+        parts = [1 if score.ranks else -(-len(fold.test) // _TASK_ROWS) for fold in training.folds]
         shown = shown_classes(training.data.class_counts()) if training.data.classes else None
         counter = _Counter(score, training.positive, shown, ks, self.runner.threads)
 
@@ -153,7 +153,7 @@ class _Counter:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
         rows = np.array_split(fold.order, parts)[part]
         queries, targets, k = fold.queries[rows], fold.targets[rows], self.ks[-1]
-        if self.score.of_probabilities:
+        if self.score.ranks:
             return self._count_votes(fold.votes, search_all(fold.search, queries, k, self.threads), targets)
 
         def count_block(block: slice) -> _Counts:

@@ -45,7 +45,7 @@ class KnnCandidate:
         return best_scores(self.tuned.curve, self.training.score)
 
     def fit(self, data: Dataset, splitter: Splitter) -> Fit:
-        options, k, curve = self.training.options, self.tuned.k, self.tuned.curve
+        options, k, curve = self.training.options, min(self.tuned.k, len(data)), self.tuned.curve
         importances = feature_importances(data, options, None) if curve.space.power else None
         encoder, search = fit_neighborhood(data, options, curve.space, importances, k)
         vote = vote_of(data, options, k, curve.weighting)
