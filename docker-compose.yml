@@ -1,4 +1,4 @@
-# docker compose up                                trains on abalone, then serves on 127.0.0.1:50051
+# docker compose up                                trains on abalone, then serves on 127.0.0.1:50051 and :8080
 # TABLE=churn.csv TARGET=churn docker compose up   the same for your table; OPTIONS="--id customer" adds options
 name: nearvote
 
@@ -18,6 +18,8 @@ x-server: &server
   environment: &server-environment
     # Ports are published on the host's loopback only. deploy/compose.tls.yml asks for a token instead.
     NEARVOTE_ALLOW_ANONYMOUS: "true"
+    NEARVOTE_HTTP_PORT: "8080"
+    NEARVOTE_ALLOWED_HOSTS: server,replica-1,replica-2
     NEARVOTE_WORKERS: ${WORKERS:-1}
     NEARVOTE_METRICS_HOST: 0.0.0.0
     NEARVOTE_METRICS_PORT: "9464"
@@ -68,7 +70,7 @@ services:
 
   server:
     <<: *server
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
 
   replica-1: *replica
   replica-2: *replica
@@ -97,6 +99,23 @@ services:
       - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
       - metrics:/prometheus
     ports: ["127.0.0.1:9090:9090"]
+    restart: unless-stopped
+
+  grafana:
+    <<: *hardened
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    environment:
+      # Anyone on the host may look, and nobody can log in or change anything.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/nearvote.json
+    tmpfs: [/tmp, "/var/lib/grafana:mode=1777"]
+    volumes: ["./deploy/grafana:/etc/grafana/provisioning:ro"]
+    ports: ["127.0.0.1:3000:3000"]
     restart: unless-stopped
 
 volumes:

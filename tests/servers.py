@@ -7,27 +7,55 @@ import sys
 import threading
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPSConnection
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from nearvote.serving.settings import ServeOptions, named_directories
+from nearvote.serving.http.infer import JSON_LENGTH
+from nearvote.serving.settings import Ports, ServeOptions, named_directories
 from nearvote.serving.worker import Worker
 
 NEARVOTE = [sys.executable, "-m", "nearvote"]
 
 
 @contextmanager
-def serving(*directories, **options):
-    """Yields the address."""
+def running(*directories, **options):
+    """Yields the worker and its ports."""
     worker = Worker(named_directories(list(map(str, directories))), ServeOptions(reload_seconds=0.02, **options))
-    port, thread = worker.listen(0), threading.Thread(target=worker.run)
+    ports, thread = worker.listen(Ports(0, 0)), threading.Thread(target=worker.run)
     thread.start()
     try:
-        yield f"127.0.0.1:{port}"
+        yield worker, ports
     finally:
         worker.stop()
         thread.join()
+        worker.close()
+
+
+@contextmanager
+def serving(*directories, **options):
+    """Yields the gRPC address."""
+    with running(*directories, **options) as (_, ports):
+        yield f"127.0.0.1:{ports.grpc}"
+
+
+@contextmanager
+def serving_both(*directories, **options):
+    """Yields the gRPC address and the HTTP address."""
+    with running(*directories, http_port=0, **options) as (_, ports):
+        yield f"127.0.0.1:{ports.grpc}", f"127.0.0.1:{ports.http}"
+
+
+def call_http(address, path, body=None, headers=(), tls=None, method=None):
+    """One request on a new connection. Returns the status and the decoded JSON."""
+    connection = HTTPSConnection(address, timeout=30, context=tls) if tls else HTTPConnection(address, timeout=30)
+    with closing(connection):
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        given = {"Content-Type": "application/json"} | dict(headers)
+        connection.request(method or ("GET" if body is None else "POST"), path, data, given)
+        response = connection.getresponse()
+        return response.status, json.loads(response.read(int(response.getheader(JSON_LENGTH, 0)) or None))
 
 
 class ServerProcess:
@@ -41,6 +69,7 @@ class ServerProcess:
         eventually(lambda: self.events("serving") or self.process.poll() is not None, seconds=120)
         assert self.events("serving"), self.lines
         self.address, self.metrics_port = (self.events("serving")[0][key] for key in ("address", "metrics_port"))
+        self.http_address = self.events("serving")[0].get("http_address")
         return self
 
     def __exit__(self, *_):

@@ -10,7 +10,7 @@ import pytest
 
 import nearvote
 from samples import ABALONE_ROWS
-from servers import serving
+from servers import serving_both
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("NEARVOTE_TEST_INSTALLS"), reason="NEARVOTE_TEST_INSTALLS is not set"
@@ -45,8 +45,37 @@ async def main():
     client, tensor = InferenceGRPCClient(address), InferInput("input", list(rows.shape), "FP64")
     assert await client.is_server_ready() and await client.is_model_ready("abalone")
     tensor.set_data_from_numpy(rows)
-    labels, shares = (output.as_numpy() for output in (await client.infer(InferRequest("abalone", [tensor]))).outputs)
+    outputs = (await client.infer(InferRequest("abalone", [tensor]))).outputs
+    labels, shares = (output.as_numpy() for output in outputs[:2])
     print(json.dumps([[label.decode() if isinstance(label, bytes) else label for label in labels], shares.tolist()]))
+
+asyncio.run(main())
+""",
+    "triton over HTTP": """
+import tritonclient.http as triton
+client, tensor = triton.InferenceServerClient(address), triton.InferInput("input", rows.shape, "FP64")
+assert client.is_server_live() and client.is_server_ready() and client.is_model_ready("abalone")
+assert client.get_model_metadata("abalone")["inputs"][0]["shape"] == [-1, 8]
+for binary in (True, False):
+    tensor.set_data_from_numpy(rows, binary_data=binary)
+    outputs = [triton.InferRequestedOutput(name, binary_data=binary) for name in ("prediction", "probabilities")]
+    result = client.infer("abalone", [tensor], outputs=outputs)
+    labels = [label.decode() if binary else label for label in result.as_numpy("prediction")]
+    print(json.dumps([labels, result.as_numpy("probabilities").tolist()]))
+""",
+    "kserve over HTTP": """
+import asyncio
+from kserve import InferenceRESTClient, InferInput, InferRequest, RESTConfig
+
+async def main():
+    client, url = InferenceRESTClient(RESTConfig(protocol="v2")), f"http://{address}"
+    assert await client.is_server_live(url) and await client.is_server_ready(url)
+    assert await client.is_model_ready(url, "abalone")
+    for binary in (True, False):
+        tensor = InferInput("input", list(rows.shape), "FP64")
+        tensor.set_data_from_numpy(rows, binary_data=binary)
+        outputs = (await client.infer(url, InferRequest("abalone", [tensor]), model_name="abalone")).outputs
+        print(json.dumps([output.as_numpy().tolist() for output in outputs[:2]]))
 
 asyncio.run(main())
 """,
@@ -85,7 +114,7 @@ def test_the_demo_works_outside_the_checkout(install, tmp_path, pytestconfig, so
     [
         ("ours", ["grpcio==1.71.*", "protobuf==5.29.*", "numpy==1.26.*"]),
         ("ours", []),
-        ("triton", ["tritonclient[grpc]"]),
+        ("triton", ["tritonclient[grpc,http]"]),
         ("kserve", ["kserve==0.21.0"]),
     ],
 )
@@ -94,8 +123,10 @@ def test_every_client_gets_the_same_answers(install, abalone, tmp_path, pytestco
         install(pytestconfig.rootpath / "client", *requirements) / "python",
         nearvote.load(abalone).predict(ROWS),
     )
-    with serving(abalone) as address:
-        output = subprocess.check_output(
-            [python, "-c", PRELUDE + CALLERS[caller], address, json.dumps(ROWS.tolist())], cwd=tmp_path
-        )
-    assert json.loads(output.splitlines()[-1]) == [expected.labels, expected.probabilities.tolist()]
+    with serving_both(abalone) as (grpc_address, http_address):
+        for name, address in ((caller, grpc_address), (f"{caller} over HTTP", http_address)):
+            if name in CALLERS:
+                command = [python, "-c", PRELUDE + CALLERS[name], address, json.dumps(ROWS.tolist())]
+                lines = subprocess.check_output(command, cwd=tmp_path).splitlines()
+                answers = {json.dumps(json.loads(line)) for line in lines if line.startswith(b"[")}
+                assert answers == {json.dumps([expected.labels, expected.probabilities.tolist()])}

@@ -154,6 +154,7 @@ class Client(_BaseClient):
         return wire.info_from(self._retry(lambda attempt: attempt.stub.get_model(request, **attempt.arguments)))
 
     def close(self) -> None:
+        self._connections.stop_probing()
         for stub in self._connections.stubs:
             stub.channel.close()
 
@@ -246,6 +247,7 @@ class AsyncClient(_BaseClient):
         return wire.info_from(await self._retry(lambda attempt: attempt.stub.get_model(request, **attempt.arguments)))
 
     async def close(self) -> None:
+        self._connections.stop_probing()
         for stub in self._connections.stubs:
             await stub.channel.close()
 

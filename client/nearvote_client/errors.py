@@ -46,6 +46,10 @@ class ResourceExhaustedError(NearvoteError):
     """The call is past a size limit, or the server is overloaded."""
 
 
+class TooLargeError(ResourceExhaustedError):
+    """The call is past a size limit, so trying it again cannot help."""
+
+
 class UnavailableError(NearvoteError):
     """No server is ready at that address."""
 

@@ -1,6 +1,7 @@
 """Rows into requests, and responses into results."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from operator import length_hint
 from typing import Any
@@ -55,7 +56,12 @@ def small_rows(data: Any, names: Sequence[str]) -> Rows | None:
 
 
 def rows_for(data: Any, names: Sequence[str], info: ModelInfo) -> Rows:
-    return as_rows(data, names, tuple(feature.name for feature in info.features))
+    """Only the columns that the model uses, and its id column if that is there, for the server's audit log."""
+    features = tuple(feature.name for feature in info.features)
+    if info.id_column:
+        with suppress(errors.InvalidInputError):
+            return as_rows(data, names, (*features, info.id_column))
+    return as_rows(data, names, features)
 
 
 def split(rows: Rows, info: ModelInfo, neighbors: bool) -> list[slice]:

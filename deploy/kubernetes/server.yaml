@@ -37,7 +37,7 @@ spec:
           # gRPC probes cannot use TLS, so they ask the image's health port.
           startupProbe: {grpc: {port: 50052}, periodSeconds: 2, failureThreshold: 90}
           readinessProbe: {grpc: {port: 50052}, periodSeconds: 5, timeoutSeconds: 2}
-          livenessProbe: {grpc: {port: 50052}, periodSeconds: 10, timeoutSeconds: 5}
+          livenessProbe: {grpc: {port: 50052, service: live}, periodSeconds: 10, timeoutSeconds: 5}
           resources:
             requests: {cpu: "1", memory: 512Mi}
             limits: {memory: 1Gi}

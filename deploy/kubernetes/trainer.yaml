@@ -14,6 +14,19 @@ spec:
         runAsNonRoot: true
         fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      # Under the default CSI policy, fsGroup is not applied to a ReadWriteMany volume, so the trainer could not write.
+      initContainers:
+        - name: own-the-volume
+          image: nearvote:0.1.0
+          command: [sh, -c, "chown 10001:10001 /models || echo 'The volume must be writable by user 10001.'"]
+          securityContext:
+            runAsNonRoot: false
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [CHOWN]}
+          volumeMounts:
+            - {name: models, mountPath: /models}
       containers:
         - name: trainer
           image: nearvote:0.1.0

@@ -115,3 +115,14 @@ def test_an_absent_server_is_unavailable():
         pytest.raises(UnavailableError, match=r"127\.0\.0\.1"),
     ):
         client.predict([[1]])
+
+
+def test_an_async_client_works_in_a_second_event_loop(address):
+    client = AsyncClient(address)
+    assert_same(*(asyncio.run(client.predict(ABALONE_ROWS[:2])) for _ in range(2)))
+    asyncio.run(client.close())
+
+
+def test_a_version_is_named_as_in_process(address, abalone):
+    with Client(address) as client:
+        assert client.predict(ABALONE_ROWS[:1], version="v1").version == nearvote.load(abalone, version="v1").version

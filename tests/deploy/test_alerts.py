@@ -8,16 +8,18 @@ import urllib.request
 from contextlib import closing
 
 import numpy as np
+import polars as pl
 import pytest
 import yaml
 
 from nearvote.serving.settings import ServeOptions
 from nearvote.serving.telemetry.metrics import Metrics
 from nearvote_client import Client
-from samples import ABALONE_ROWS
+from samples import ABALONE_ROWS, customers
 from servers import ServerProcess, eventually, free_port
 
 HEIGHT = 2
+DASHBOARD = "deploy/grafana/dashboards/nearvote.json"
 
 
 class Prometheus:
@@ -44,8 +46,8 @@ class Prometheus:
 
 
 @pytest.fixture
-def server(abalone):
-    with ServerProcess(abalone, "--metrics-port", 0) as server:
+def server(abalone, churn):
+    with ServerProcess(abalone, churn, "--metrics-port", 0) as server:
         yield server
 
 
@@ -88,8 +90,26 @@ def test_a_shifted_feature_and_a_stopped_server_raise_their_alerts(prometheus, s
     eventually(lambda: prometheus.alerts("NearvoteDown"))
 
 
-def test_the_rules_name_only_metrics_that_exist(root):
+def test_the_dashboards_queries_give_data(prometheus, server, root, churn):
+    dashboard = json.loads((root / DASHBOARD).read_text())
+    waiting = {target["expr"] for panel in dashboard["panels"] for target in panel["targets"]}
+    rows = customers(400, seed=1).with_columns(plan=pl.lit("gold"))
+    with Client(server.address, model=churn.name) as client:
+
+        def all_have_data():
+            client.predict(rows)
+            waiting.difference_update(
+                [each for each in waiting if prometheus.query(each.replace("$__rate_interval", "1m"))]
+            )
+            return all("reloads_total" in each for each in waiting)  # No reload has failed.
+
+        eventually(all_have_data)
+    assert all(prometheus.get("query", query=each) for each in waiting)
+
+
+@pytest.mark.parametrize("file", ["deploy/alerts.yml", DASHBOARD])
+def test_only_metrics_that_exist_are_named(root, file):
     with closing(Metrics(ServeOptions())) as metrics:
         exported = {family.name for family in metrics.collect()}
-    used = re.findall(r"nearvote_\w+", (root / "deploy/alerts.yml").read_text())
+    used = re.findall(r"nearvote_\w+", (root / file).read_text())
     assert {re.sub("_(total|bucket)$", "", name) for name in used} <= exported

@@ -1,6 +1,7 @@
 """Without the right token or certificate there is no prediction and no metadata, on either protocol."""
 
 import json
+import ssl
 
 import grpc
 import pytest
@@ -12,7 +13,7 @@ from nearvote.serving.settings import ServeOptions
 from nearvote_client import Client, InvalidInputError, Tls, UnauthenticatedError, UnavailableError
 from nearvote_client.wire import SERVICE
 from samples import ABALONE_ROWS
-from servers import ServerProcess, free_port, serving
+from servers import ServerProcess, call_http, eventually, free_port, serving, serving_both, steady_load
 
 GUARDED = [
     *(f"/{SERVICE}/{name}" for name in ("Predict", "PredictStream", "GetModel")),
@@ -24,7 +25,7 @@ HEALTH = "/grpc.health.v1.Health/Check"
 
 @pytest.fixture
 def tokens(tmp_path):
-    (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbffirst-s3cret billing\r\n\r\nsecond-s3cret\r\n")
+    (tmp_path / "tokens").write_bytes(b"\xef\xbb\xbf# ours\r\nfirst-s3cret billing\r\nsecond-s3cret\r\n")
     return tmp_path / "tokens"
 
 
@@ -106,6 +107,67 @@ def test_tls_with_a_token(abalone, pem, tokens):
             assert client.get_model().name == "abalone"
         with Client(address, tls=Tls(pem["ca"])) as client, pytest.raises(UnauthenticatedError):
             client.get_model()
+
+
+def test_http_needs_the_same_token_and_certificate(abalone, pem, tokens):
+    tls = {"tls_cert": pem["server"], "tls_key": pem["server-key"], "tls_client_ca": pem["ca"]}
+    context, body = ssl.create_default_context(cafile=pem["ca"]), {"rows": ABALONE_ROWS[:1].tolist()}
+    with serving_both(abalone, token_file=tokens, **tls) as (_, address):
+        with pytest.raises(OSError):
+            call_http(address, "/health", tls=context)
+        context.load_cert_chain(pem["client"], pem["client-key"])
+        guarded = {"/v1/predict": body, "/v2/models/abalone/infer": body, "/v1/models": None, "/openapi.json": None}
+        for path, sent in guarded.items():
+            for headers in ({}, {"Authorization": "Bearer first-s3cre"}):
+                assert call_http(address, path, sent, headers, context)[0] == 401
+        assert call_http(address, "/health", tls=context)[0] == 200
+        assert call_http(address, "/v1/predict", body, {"Authorization": "Bearer first-s3cret"}, context)[0] == 200
+
+
+def test_tokens_and_certificates_rotate_under_load_in_every_worker(abalone, tokens, tmp_path):
+    old, new = trustme.CA(), trustme.CA()
+    certificate, key, trusted = (tmp_path / name for name in ("certificate", "key", "trusted"))
+    trusted.write_bytes(old.cert_pem.bytes() + new.cert_pem.bytes())
+    token = "first-s3cret"
+
+    def install(authority):
+        leaf = authority.issue_cert("127.0.0.1")
+        certificate.write_bytes(leaf.cert_chain_pems[0].bytes())
+        key.write_bytes(leaf.private_key_pem.bytes())
+
+    def replace_tokens(text):
+        before = len(server.events("tokens reloaded"))
+        (tmp_path / "draft").write_text(text)
+        (tmp_path / "draft").replace(tokens)
+        eventually(lambda: len(server.events("tokens reloaded")) == before + 2)
+
+    def call_both():
+        """On new connections, so that each call has a handshake and may reach either worker."""
+        used, context = token, ssl.create_default_context(cafile=trusted)
+        with Client(server.address, tls=Tls(trusted), token=used) as client:
+            client.predict(ABALONE_ROWS[:1])
+        assert call_http(server.http_address, "/v1/model", None, {"Authorization": f"Bearer {used}"}, context)[0] == 200
+        return used
+
+    install(old)
+    access = ("--token-file", tokens, "--tls-cert", certificate, "--tls-key", key)
+    with ServerProcess(abalone, "--workers", 2, "--http-port", 0, *access) as server:
+        with steady_load(call_both) as (used, errors):
+            eventually(lambda: len(used) > 10 or errors)
+            replace_tokens("first-s3cret\nnew-s3cret\n")
+            token = "new-s3cret"
+            install(new)
+            eventually(lambda: len(server.events("certificate reloaded")) == 2)
+            eventually(lambda: used[-30:] == [token] * 30 or errors)
+            replace_tokens("new-s3cret\n")
+        assert errors == []
+        trusted.write_bytes(new.cert_pem.bytes())
+        for _ in range(10):
+            call_both()
+        token = "first-s3cret"
+        for _ in range(10):
+            with pytest.raises(UnauthenticatedError):
+                call_both()
 
 
 def test_unusable_credentials_stop_the_start(abalone, pem, tmp_path):

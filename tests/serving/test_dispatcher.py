@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 
 import nearvote
+from nearvote.serving.core import Core
 from nearvote.serving.dispatcher import Dispatcher
 from nearvote.serving.exchange import Query
-from nearvote.serving.registry import Registry
 from nearvote.serving.settings import ServeOptions
-from nearvote.serving.telemetry.call_log import CallLog
-from nearvote.serving.telemetry.monitor import Monitor
+from nearvote_client import ResourceExhaustedError
 from nearvote_client.rows import as_rows
 from samples import ABALONE_ROWS
 
@@ -21,10 +20,11 @@ from samples import ABALONE_ROWS
 class Caller:
     """The least that a transport provides: one call, with one exchange."""
 
-    method_name, peer, identity, request_id = "Predict", "test", "", ""
-    is_health, is_wanted = False, True
+    method_name, identity, request_id = "Predict", "", ""
+    is_health, is_wanted, reserved, waiting_since = False, True, 0, None
 
-    def __init__(self, rows):
+    def __init__(self, rows, peer):
+        self.peer = peer
         self.call, self.rows, self.size, self.started = self, rows, rows.nbytes, time.perf_counter()
         self.outcomes, self.holds, self.woken = [], 0, threading.Event()
         self.reply = self.fail = self.outcomes.append
@@ -32,6 +32,9 @@ class Caller:
 
     def header(self, name):
         return ""
+
+    def abort(self):
+        self.is_wanted = False
 
     def hold(self):
         self.holds += 1
@@ -46,20 +49,18 @@ class ProbabilitiesQuery(Query):
         return prediction.probabilities.tobytes()
 
 
-class Core:
+class Loop:
     def __init__(self, directory, **options):
-        options = ServeOptions(**options)
-        self.registry = Registry({"model": directory}, options)
-        self.monitor = Monitor(self.registry, True, None)
-        self.dispatcher = Dispatcher(self.registry, options, 1, CallLog(options, self.monitor), self.monitor)
+        self.core = Core({"model": directory}, ServeOptions(metrics_port=0, **options))
+        self.dispatcher = Dispatcher(self.core)
 
-    def submit(self, rows):
-        caller = Caller(rows)
+    def submit(self, rows, peer="one"):
+        caller = Caller(rows, peer)
         self.dispatcher.submit(caller, self.decode)
         return caller
 
     def decode(self, caller):
-        return ProbabilitiesQuery(self.registry.get(""), as_rows(caller.rows), False, False, 0)
+        return ProbabilitiesQuery(self.core.registry.get(""), as_rows(caller.rows), False, False, 0)
 
     def work(self):
         while self.dispatcher.has_work:
@@ -67,57 +68,82 @@ class Core:
 
     def searches(self):
         """How many there were, and of how many rows in all."""
-        counts = {key[2]: count for key, count in self.monitor.report().counts.items() if key[0] == "search_rows"}
+        counts = {key[2]: count for key, count in self.core.monitor.report().counts.items() if key[0] == "search_rows"}
         rows = counts.pop("sum", 0)
         return sum(counts.values()), rows
 
 
 @pytest.fixture
-def core(abalone):
-    core = Core(abalone, max_request_bytes=2**18)
-    yield core
-    core.dispatcher.close()
+def loop(abalone):
+    loop = Loop(abalone)
+    yield loop
+    loop.core.close()
 
 
 def answer_alone(directory, rows):
     return [nearvote.load(directory).predict(rows).probabilities.tobytes()]
 
 
-def test_waiting_requests_are_merged_into_one_search_and_each_gets_its_own_answer(core, abalone):
-    callers = [core.submit(rows) for rows in np.split(ABALONE_ROWS[:6], [1, 4])]
+def test_waiting_requests_are_merged_into_one_search_and_each_gets_its_own_answer(loop, abalone):
+    callers = [loop.submit(rows) for rows in np.split(ABALONE_ROWS[:6], [1, 4])]
     assert [caller.outcomes for caller in callers] == [[], [], []]
-    core.work()
-    assert core.searches() == (1, 6)
+    loop.work()
+    assert loop.searches() == (1, 6)
     assert [caller.outcomes for caller in callers] == [answer_alone(abalone, caller.rows) for caller in callers]
 
 
-def test_one_callers_mistake_stays_theirs(core, abalone):
-    good, bad = core.submit(ABALONE_ROWS[:2]), core.submit(ABALONE_ROWS[:2] * [[1], [np.inf]])
-    core.work()
+def test_one_callers_mistake_stays_theirs(loop, abalone):
+    good, bad = loop.submit(ABALONE_ROWS[:2]), loop.submit(ABALONE_ROWS[:2] * [[1], [np.inf]])
+    loop.work()
     assert good.outcomes == answer_alone(abalone, good.rows)
     [failure] = bad.outcomes
     assert (failure.status, failure.error.row, failure.error.feature) == ("INVALID_ARGUMENT", 1, "length")
 
 
-def test_no_search_is_made_for_a_caller_who_has_left(core):
-    caller = core.submit(ABALONE_ROWS[:1])
+def test_no_search_is_made_for_a_caller_who_has_left(loop):
+    caller = loop.submit(ABALONE_ROWS[:1])
     caller.is_wanted = False
-    core.work()
+    loop.work()
     assert [failure.status for failure in caller.outcomes] == ["DEADLINE_EXCEEDED"]
-    assert core.searches() == (0, 0)
+    assert loop.searches() == (0, 0)
 
 
-def test_a_heavy_request_runs_off_the_loop_and_is_answered_on_it(core, abalone):
-    caller = core.submit(ABALONE_ROWS[:4000])
+def test_a_heavy_request_runs_off_the_loop_and_is_answered_on_it(loop, abalone):
+    caller = loop.submit(ABALONE_ROWS[:4000])
     assert caller.woken.wait(60)
     assert (caller.holds, caller.outcomes) == (1, [])
-    core.work()
+    loop.work()
     assert (caller.holds, caller.outcomes) == (0, answer_alone(abalone, caller.rows))
 
 
-def test_heavy_requests_past_the_budget_are_refused_while_light_ones_pass(core, abalone):
-    heavy = [core.submit(ABALONE_ROWS[:4000]) for _ in range(5)]
-    light = core.submit(ABALONE_ROWS[:1])
-    assert [failure.status for caller in heavy for failure in caller.outcomes] == ["RESOURCE_EXHAUSTED"]
-    core.work()
-    assert light.outcomes == answer_alone(abalone, light.rows)
+def test_a_short_heavy_request_does_not_wait_for_long_ones(loop, abalone):
+    long = [loop.submit(np.tile(ABALONE_ROWS, (23, 1)), peer) for peer in ("one", "two")]
+    short = loop.submit(ABALONE_ROWS[:4000], "three")
+    assert short.woken.wait(60)
+    assert not any(caller.woken.is_set() for caller in long)
+    loop.work()
+    assert short.outcomes == answer_alone(abalone, short.rows)
+
+
+def test_one_connection_gets_half_of_the_budget_at_most(loop, abalone):
+    budget = loop.core.budget
+    budget.reserve(Caller(ABALONE_ROWS, "one"), budget.limit // 2)
+    greedy, light, other = loop.submit(ABALONE_ROWS), loop.submit(ABALONE_ROWS[:1]), loop.submit(ABALONE_ROWS, "two")
+    assert other.woken.wait(60)
+    loop.work()
+    assert [failure.status for failure in greedy.outcomes] == ["RESOURCE_EXHAUSTED"]
+    assert [light.outcomes, other.outcomes] == [answer_alone(abalone, each.rows) for each in (light, other)]
+
+
+def test_a_full_budget_drops_a_caller_who_stalls_but_not_one_who_is_being_served(loop):
+    budget, holders = loop.core.budget, [Caller(ABALONE_ROWS, peer) for peer in ("one", "two", "three")]
+    for holder in holders[:2]:
+        budget.reserve(holder, budget.limit * 2 // 5)
+    with pytest.raises(ResourceExhaustedError):
+        budget.reserve(holders[2], budget.limit // 4)
+    holders[1].waiting_since = time.monotonic() - 5
+    budget.reserve(holders[2], budget.limit // 4)
+    assert [holder.is_wanted for holder in holders] == [True, False, True]
+    for holder in holders:
+        budget.release(holder)
+    assert budget.total == 0

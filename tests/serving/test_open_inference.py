@@ -1,5 +1,9 @@
 """The Open Inference Protocol gives the answers of our own."""
 
+import json
+import shutil
+import subprocess
+
 import grpc
 import pytest
 from google.protobuf import descriptor_pool
@@ -9,7 +13,7 @@ from hypothesis import strategies as st
 
 import nearvote
 from nearvote.serving.grpc.open_inference import INFERENCE, message_type
-from nearvote.serving.grpc.tensors import pack_texts
+from nearvote.serving.tensors import pack_texts
 from samples import ABALONE_ROWS, customers
 from servers import serving
 
@@ -45,10 +49,14 @@ def test_one_tensor(call, abalone, fields):
     assert [(o.name, o.datatype, o.shape) for o in response.outputs] == [
         ("prediction", "BYTES", [30]),
         ("probabilities", "FP64", [30, 3]),
+        ("novelty", "FP64", [30]),
+        ("needs_review", "BOOL", [30]),
     ]
     assert response.raw_output_contents == [
         b"".join(b"\1\0\0\0" + label.encode() for label in expected.labels),
         expected.probabilities.tobytes(),
+        expected.novelty.tobytes(),
+        expected.needs_review.tobytes(),
     ]
 
 
@@ -121,3 +129,16 @@ def test_no_request_is_an_internal_error(call, model, inputs, raws):
 def test_the_descriptors_stay_out_of_the_default_pool():
     with pytest.raises(KeyError):
         descriptor_pool.Default().FindMessageTypeByName("inference.ModelInferRequest")
+
+
+@pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not on PATH")
+def test_a_request_made_through_reflection_may_carry_parameters(abalone):
+    given = {"parameters": {"priority": {"int64_param": 1}}}
+    request = {
+        "model_name": "abalone",
+        "inputs": [tensor([1, 8], fp64_contents=ROWS[0].tolist()) | given],
+        "outputs": [{"name": "prediction"} | given],
+    }
+    with serving(abalone) as address:
+        command = ["grpcurl", "-plaintext", "-d", json.dumps(request | given), address, f"{INFERENCE}/ModelInfer"]
+        assert [each["name"] for each in json.loads(subprocess.check_output(command))["outputs"]] == ["prediction"]

@@ -13,9 +13,10 @@ from nearvote.commands.predict import TablePrediction
 from nearvote.commands.train import train
 from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions
 from nearvote.store.directory import find_version
+from nearvote.training import runner
 from nearvote_client import InvalidInputError, UnavailableError
 from samples import blobs, customers, frame
-from servers import free_port
+from servers import eventually, free_port
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +72,15 @@ def test_a_worker_killed_midway(cluster, tmp_path):
 def test_an_unreachable_scheduler_is_named(fit):
     with pytest.raises(UnavailableError, match=r"no Dask scheduler answers at 127\.0\.0\.1"):
         fit(customers(), "churn", scheduler=f"127.0.0.1:{free_port()}")
+
+
+def test_the_loss_of_the_last_worker_is_an_error(monkeypatch):
+    monkeypatch.setattr(runner, "WORKER_SECONDS", 1)
+    with (
+        LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address=None, silence_logs=50) as cluster,
+        runner.runner_for(cluster.scheduler_address) as tasks,
+    ):
+        cluster.scale(0)
+        eventually(lambda: not cluster.scheduler.workers)
+        with pytest.raises(UnavailableError, match="no workers for 1 s"):
+            list(tasks.map(abs, [(1,)]))

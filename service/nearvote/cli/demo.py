@@ -8,7 +8,7 @@ from pathlib import Path
 from nearvote.cli.summaries import show_results
 from nearvote.cli.terminal import progress, say, section, show_table
 from nearvote.options import TrainOptions
-from nearvote.serving.settings import ServeOptions
+from nearvote.serving.settings import Ports, ServeOptions
 from nearvote_client.client import Client
 
 ABALONE = Path(__file__).parents[1] / "data" / "abalone.csv"
@@ -25,7 +25,7 @@ def demo() -> None:
         show_results(result)
         defaults = ServeOptions.model_construct()  # whatever the environment says
         worker = Worker({"abalone": Path(folder)}, defaults)
-        address = f"127.0.0.1:{worker.listen(0)}"
+        address = f"127.0.0.1:{worker.listen(Ports(0)).grpc}"
         server = threading.Thread(target=worker.run)
         server.start()
         try:
@@ -35,6 +35,7 @@ def demo() -> None:
         finally:
             worker.stop()
             server.join()
+            worker.close()
     section(f"Predictions over gRPC from {address}")
     shares = [[f"{share:.0%}" for share in row] for row in answer.probabilities]
     body = (

@@ -14,7 +14,7 @@ COMMANDS = {
     "train": ("tables", "Train on a table and add a version to a model directory."),
     "predict": ("tables", "Answer every row of a table, as CSV."),
     "evaluate": ("tables", "Score a model on labelled rows, and measure drift."),
-    "serve": ("serving", "Serve models over gRPC, following their current versions."),
+    "serve": ("serving", "Serve models over gRPC and HTTP, following their current versions."),
     "health": ("serving", "Exit with 0 if a server is serving, else 1."),
     "inspect": ("versions", "Verify and describe a version."),
     "versions": ("versions", "List the versions and their promotions."),

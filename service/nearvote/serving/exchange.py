@@ -1,4 +1,4 @@
-"""What the server's core needs of a transport. `grpc/transport.py` provides it for gRPC."""
+"""What the server's core needs of a transport. `grpc/transport.py` and `http/exchange.py` provide it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -32,7 +32,8 @@ class Call(Protocol):
     def is_health(self) -> bool: ...
 
     @property
-    def peer(self) -> str: ...
+    def peer(self) -> str:
+        """The address of its connection. Whatever is shared fairly is shared among these."""
 
     @property
     def certificate_name(self) -> str | None:
@@ -52,6 +53,9 @@ class Call(Protocol):
     def wake(self) -> None:
         """From any thread, make the loop stop waiting for the network."""
 
+    def abort(self) -> None:
+        """From any thread, drop the call and all that it holds."""
+
 
 class Exchange(Protocol):
     """One request and its reply. It gets exactly one `reply` or `fail`."""
@@ -60,6 +64,10 @@ class Exchange(Protocol):
     """The bytes of the request."""
     started: float
     """When it arrived, by `time.perf_counter`."""
+    reserved: int
+    """The bytes that the `Budget` counts for it. The transport releases them once the reply has left."""
+    waiting_since: float | None
+    """When it began to wait for the caller to send or to read, by `time.monotonic`. None while the server is at it."""
 
     @property
     def call(self) -> Call: ...
@@ -79,6 +87,11 @@ class Query(ABC):
     flag_missing: bool
     first_row: int
     """The number that an error gives to the first of the rows."""
+
+    @property
+    def response_bytes(self) -> int:
+        """The most that the response can take."""
+        return len(self.rows.values) * (self.loaded.row_bytes + (self.loaded.neighbor_bytes if self.neighbors else 0))
 
     @abstractmethod
     def encode(self, prediction: Prediction) -> bytes:

@@ -12,21 +12,22 @@ import numpy as np
 import nearvote.model.search.pruned  # noqa: F401  # compiled now, since a later version may need it under load
 from nearvote.model.features.drift import Profile
 from nearvote.model.model import Model
+from nearvote.serving.copies import forget, open_privately
 from nearvote.serving.settings import ServeOptions
 from nearvote.serving.telemetry.logs import log
-from nearvote.store.directory import Pointer, read_pointer
+from nearvote.store.directory import Pointer, find_version, read_pointer
 from nearvote.store.erasures import read_erasures
 from nearvote.store.manifest import Manifest
-from nearvote.store.version import read_version
 from nearvote_client.errors import (
     NearvoteError,
     NotFoundError,
     PermissionDeniedError,
-    ResourceExhaustedError,
+    TooLargeError,
     VersionMismatchError,
     quoted,
 )
 from nearvote_client.protocol import MAX_RESPONSE_BYTES, names_version
+from nearvote_client.results import FeatureInfo, ModelInfo
 
 _WARM_UP_ROWS = 16
 _RETRY_SECONDS = 30
@@ -43,6 +44,11 @@ class LoadedVersion:
     takes_positions: bool
     allows_neighbors: bool
     seconds_per_row: float
+    class_bytes: int
+    """Of all the classes' names."""
+    row_bytes: int
+    neighbor_bytes: int
+    """The most that one row's answer takes in a binary response, and what its neighbours add to that."""
     max_rows: int
     max_rows_with_neighbors: int
 
@@ -60,17 +66,44 @@ class LoadedVersion:
         if neighbors and not self.allows_neighbors:
             raise PermissionDeniedError("neighbours disclose training rows; the server must run with --allow-neighbors")
         if rows > (limit := self.max_rows_with_neighbors if neighbors else self.max_rows):
-            raise ResourceExhaustedError(f"a message may hold {limit:,} rows, and this one has {rows:,}; split it")
+            raise TooLargeError(f"a message may hold {limit:,} rows, and this one has {rows:,}; split it")
+
+    def describe(self, max_request_bytes: int) -> ModelInfo:
+        manifest = self.manifest
+        return ModelInfo(
+            name=self.name,
+            version=self.model.version,
+            task=manifest.task,
+            target=manifest.provenance.target,
+            features=[
+                FeatureInfo(each.name, each.kind, each.optional, each.date_format or "", each.unit, each.gap_markers)
+                for each in manifest.features
+            ],
+            classes=list(manifest.classes),
+            algorithm=manifest.algorithm,
+            k=manifest.k or 0,
+            metric=manifest.metric,
+            search=self.model.search.name,
+            id_column=manifest.provenance.id_column or "",
+            decimal=manifest.decimal,
+            columns=list(manifest.columns),
+            neighbors_allowed=self.allows_neighbors,
+            max_request_bytes=max_request_bytes,
+            max_rows=self.max_rows,
+            max_rows_with_neighbors=self.max_rows_with_neighbors,
+        )
 
 
-def open_version(name: str, directory: Path, version: str | None, options: ServeOptions) -> LoadedVersion:
+def _open_version(
+    name: str, directory: Path, version: str | None, options: ServeOptions, copies: Path | None
+) -> LoadedVersion:
     """Verify, load and warm up."""
-    manifest, model, profile = read_version(directory, version, options.search)
+    manifest, model, profile = open_privately(find_version(directory, version), options.search, copies)
     points = model.search.points.vectors[:: -(-manifest.rows // _WARM_UP_ROWS)].copy()
     model.answer_points(points[:1])
     started = time.thread_time()
     model.answer_points(points)
-    seconds = (time.thread_time() - started) / len(points)
+    seconds = max(time.thread_time() - started, 1e-6) / len(points)
 
     # The most that one row's answer can take, in either form of response.
     labels = [len(label.encode()) + 4 for label in model.classes]
@@ -81,15 +114,37 @@ def open_version(name: str, directory: Path, version: str | None, options: Serve
     room = MAX_RESPONSE_BYTES - sum(labels) - 1024
     limits = (min(options.max_rows, room // size) for size in (row_bytes, row_bytes + neighbor_bytes))
     positional = read_pointer(directory).takes_positions(schema.names)
-    return LoadedVersion(name, manifest, model, profile, positional, options.allow_neighbors, seconds, *limits)
+    return LoadedVersion(
+        name,
+        manifest,
+        model,
+        profile,
+        positional,
+        options.allow_neighbors,
+        seconds,
+        sum(labels),
+        row_bytes,
+        neighbor_bytes,
+        *limits,
+    )
 
 
 class Registry:
     """`get` is safe on any thread, while one other thread calls `refresh`."""
 
-    def __init__(self, directories: dict[str, Path], options: ServeOptions, *, fall_back: bool = False) -> None:
-        """With `fall_back`, as for a worker that replaces another, an unusable version gives way to the one before."""
-        self._directories, self._options = directories, options
+    def __init__(
+        self,
+        directories: dict[str, Path],
+        options: ServeOptions,
+        *,
+        fall_back: bool = False,
+        copies: Path | None = None,
+    ) -> None:
+        """With `fall_back`, as for a worker that replaces another, an unusable version gives way to the one before.
+
+        `copies` is the folder in which the workers of one server share their copies of the versions.
+        """
+        self._directories, self._options, self._copies = directories, options, copies
         self._tried: dict[str, tuple[Pointer | None, float]] = {}
         self.loaded = {name: self._first_usable(name, fall_back) for name in directories}
         self.stale: set[str] = set()
@@ -101,6 +156,9 @@ class Registry:
             return self.loaded[name or self._default]
         except KeyError:
             raise NotFoundError(f"there is no model {quoted(name)}; this server has {', '.join(self.loaded)}") from None
+
+    def open(self, name: str, version: str | None) -> LoadedVersion:
+        return _open_version(name, self._directories[name], version, self._options, self._copies)
 
     def refresh(self, on_reload: Callable[[str, str], None]) -> None:
         """Swap in newly promoted versions. `on_reload` hears each model's name and "ok" or "failed"."""
@@ -115,7 +173,8 @@ class Registry:
                         self.loaded[name] = replace(loaded, takes_positions=positional)
                     self.stale.discard(name)
                 elif pointer != tried or time.monotonic() >= retry_at:
-                    self.loaded[name] = open_version(name, directory, pointer.current, self._options)
+                    self.loaded[name] = self.open(name, pointer.current)
+                    forget(self._copies, loaded.model.version)
                     self.stale.discard(name)
                     log("reloaded", model=name, version=self.loaded[name].model.version)
                     on_reload(name, "ok")
@@ -130,7 +189,7 @@ class Registry:
         directory = self._directories[name]
         for promotion in reversed(read_pointer(directory).promotions if fall_back else []):
             with suppress(NearvoteError):
-                loaded = open_version(name, directory, promotion.version, self._options)
+                loaded = self.open(name, promotion.version)
                 if not read_erasures(directory).held_by(directory / "versions" / promotion.version, loaded.manifest):
                     return loaded
-        return open_version(name, directory, None, self._options)
+        return self.open(name, None)

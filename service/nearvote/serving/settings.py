@@ -1,7 +1,7 @@
 """The options of `nearvote serve`. Each is also a `NEARVOTE_*` environment variable."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import FilePath, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -18,6 +18,9 @@ class ServeOptions(BaseSettings):
         "127.0.0.1"
     )
     port: Annotated[int, option("Network", "0 picks a free port.", ge=0, le=65535)] = 50051
+    http_port: Annotated[
+        int | None, option("Network", "Also serve HTTP and JSON here. 0 picks a free port.", ge=0, le=65535)
+    ] = None
     health_port: Annotated[
         int | None, option("Network", "A second port, without TLS, for health only.", ge=1, le=65535)
     ] = None
@@ -33,6 +36,9 @@ class ServeOptions(BaseSettings):
     tls_client_ca: Annotated[
         FilePath | None, option("Access", "Require client certificates signed by this authority.")
     ] = None
+    allowed_hosts: Annotated[
+        str, option("Access", "Names, with commas, by which HTTP may be called without a token or TLS.")
+    ] = ""
     allow_anonymous: Annotated[bool, option("Access", "Answer anyone who can reach a port beyond loopback.")] = False
 
     workers: Annotated[int, option("Capacity", "Processes that share the port and the index.", ge=1, le=256)] = 1
@@ -46,9 +52,9 @@ class ServeOptions(BaseSettings):
         2.0
     )
 
-    reload_seconds: Annotated[float, option("Life cycle", "How often to look for a newly promoted version.", gt=0)] = (
-        0.5
-    )
+    reload_seconds: Annotated[
+        float, option("Life cycle", "How often to look for a new version, tokens or certificate.", gt=0)
+    ] = 0.5
     drain_seconds: Annotated[
         float, option("Life cycle", "After SIGTERM, still take calls while balancers notice.", ge=0)
     ] = 0
@@ -80,6 +86,11 @@ class ServeOptions(BaseSettings):
         if self.shadow and self.metrics_port is None:
             raise ValueError("--shadow reports through metrics, so it needs --metrics-port")
         return self
+
+
+class Ports(NamedTuple):
+    grpc: int
+    http: int | None = None
 
 
 def named_directories(arguments: list[str]) -> dict[str, Path]:

@@ -1,92 +1,98 @@
-"""One server process: its parts put together, its loop, and its graceful stop."""
+"""One server process: its transports, its loop, and its graceful stop."""
 
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from nearvote.model.threads import cores
-from nearvote.serving.access import Access
-from nearvote.serving.dispatcher import Dispatcher
+from nearvote.serving.core import Core
 from nearvote.serving.grpc.server import GrpcServer
-from nearvote.serving.registry import Registry, open_version
-from nearvote.serving.settings import ServeOptions
-from nearvote.serving.telemetry.call_log import CallLog
+from nearvote.serving.settings import Ports, ServeOptions
 from nearvote.serving.telemetry.metrics import Report
-from nearvote.serving.telemetry.monitor import Monitor
-from nearvote.serving.telemetry.shadow import Shadow
-from nearvote_client.errors import NearvoteError
+
+if TYPE_CHECKING:
+    from nearvote.serving.http.server import HttpServer
 
 _REPORT_SECONDS = 0.25
 _IDLE_SECONDS = 0.1
 
 
 class Worker:
-    """Create it, `listen`, then `run`. Any thread or signal handler may call `stop`."""
+    """Create it, `listen`, `run`, then `close`. Any thread or signal handler may call `stop` and `reload`."""
 
-    def __init__(self, directories: dict[str, Path], options: ServeOptions, *, fall_back: bool = False) -> None:
-        self._options, access = options, Access(options)
-        self.registry = registry = Registry(directories, options, fall_back=fall_back)
-        self._shadow = None
-        if options.shadow:
-            name, _, version = options.shadow.rpartition("=")
-            name = registry.get(name).name
-            try:
-                self._shadow = Shadow(open_version(name, directories[name], version, options), options.shadow_rate)
-            except NearvoteError:
-                if not fall_back:  # a replacement must start even if that version was pruned
-                    raise
-        self._monitor = Monitor(registry, options.metrics_port is not None, self._shadow)
-        self._call_log = call_log = CallLog(options, self._monitor)
-        self._dispatcher = Dispatcher(registry, options, max(1, cores() // options.workers), call_log, self._monitor)
-        self._server = GrpcServer(options, access, registry, self._dispatcher, call_log)
+    def __init__(
+        self,
+        directories: dict[str, Path],
+        options: ServeOptions,
+        *,
+        fall_back: bool = False,
+        copies: Path | None = None,
+    ) -> None:
+        self.core = Core(directories, options, fall_back=fall_back, copies=copies)
+        self._grpc = GrpcServer(self.core)
+        self._http: HttpServer | None = None
+        if options.http_port is not None:
+            from nearvote.serving.http import server  # aiohttp takes time and memory that gRPC alone does without
+
+            self._http = server.HttpServer(self.core)
         self._stop_asked = False
+        self._done = threading.Event()
 
-    def listen(self, port: int) -> int:
-        """Returns the port, which is a free one if 0 was given."""
-        return self._server.listen(port)
+    def listen(self, ports: Ports) -> Ports:
+        """Returns the ports, which are free ones where 0 was given."""
+        return Ports(self._grpc.listen(ports.grpc), self._http.listen(ports.http or 0) if self._http else None)
 
     def run(self, report: Callable[[Report], None] | None = None) -> None:
-        """Serve until stopped. `report` is called from another thread with what was observed."""
-        done, options = threading.Event(), self._options
-        chores = [(options.reload_seconds, lambda: self.registry.refresh(self._monitor.reloaded))]
+        """Serve until stopped and until open calls have ended. `report` hears from another thread what was observed."""
+        core, options = self.core, self.core.options
+        # Loading a large version must not hold up a token's revocation, so each chore has its own thread.
+        chores = [
+            (options.reload_seconds, core.access.refresh),
+            (options.reload_seconds, lambda: core.registry.refresh(core.monitor.reloaded)),
+        ]
         if report:
-            report(self._monitor.report())
-            chores.append((_REPORT_SECONDS, lambda: report(self._monitor.report())))
-        threads = [threading.Thread(target=_repeat, args=(*chore, done), daemon=True) for chore in chores]
-        for thread in threads:
-            thread.start()
+            report(core.monitor.report())
+            chores.append((_REPORT_SECONDS, lambda: report(core.monitor.report())))
+        for chore in chores:
+            threading.Thread(target=self._repeat, args=chore, daemon=True).start()
         try:
             self._serve_while(lambda: not self._stop_asked)
-            self._server.report_not_serving()
+            core.is_stopping = True
             self._serve_for(options.drain_seconds)
-            self._server.refuse_new_calls()
-            self._serve_for(options.grace_seconds, lambda: self._server.has_open_calls)
+            core.is_refusing = True
+            self._serve_for(options.grace_seconds, self._has_open_calls)
             self._serve_for(_IDLE_SECONDS)  # for the last replies to be read before the connections drop
         finally:
-            done.set()
-            self._server.close()
-            for part in (self._dispatcher, self._call_log, self._shadow):
-                if part:
-                    part.close()
-            for thread in threads:
-                thread.join()
+            self._done.set()
 
     def stop(self) -> None:
         self._stop_asked = True
 
+    def reload(self) -> None:
+        """Tokens, certificates and versions are followed anyway, so only the audit log needs to be told."""
+        if self.core.audit:
+            self.core.audit.reopen()
+
+    def close(self) -> None:
+        """For a worker inside a process that lives on. A process of its own just ends: see `supervisor.end_process`."""
+        self._grpc.close()
+        if self._http:
+            self._http.close()
+        self.core.close()
+
+    def _has_open_calls(self) -> bool:
+        return self._grpc.has_open_calls or bool(self._http and self._http.has_open_calls)
+
     def _serve_while(self, condition: Callable[[], bool]) -> None:
-        server, dispatcher = self._server, self._dispatcher
         while condition():
-            server.turn(0 if dispatcher.has_work else _IDLE_SECONDS)
-            if dispatcher.has_work:
-                dispatcher.work()
+            self._grpc.turn(_IDLE_SECONDS)
 
     def _serve_for(self, seconds: float, condition: Callable[[], bool] = lambda: True) -> None:
         deadline = time.monotonic() + seconds
+        self._grpc.turn(0)
         self._serve_while(lambda: time.monotonic() < deadline and condition())
 
-
-def _repeat(seconds: float, chore: Callable[[], None], done: threading.Event) -> None:
-    while not done.wait(seconds):
-        chore()
+    def _repeat(self, seconds: float, chore: Callable[[], None]) -> None:
+        while not self._done.wait(seconds):
+            chore()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 import faiss
 import numpy as np
 
+from nearvote.model.compiled import read_only
 from nearvote.model.decision import Decision
 from nearvote.model.features.drift import Profile
 from nearvote.model.features.encoder import Encoder
@@ -76,24 +77,31 @@ def read_version(directory: Path, version: str | None = None, search: SearchMode
     """Verify and open a version, by default the current one. Its arrays are mapped, so processes share them."""
     if search not in get_args(SearchMode):
         raise InvalidInputError(f"search must be auto, flat or pruned, got {search!r}")
-    folder = find_version(directory, version)
+    return open_folder(find_version(directory, version), search)
+
+
+def open_folder(folder: Path, search: SearchMode, mapped: bool = True) -> Version:
     manifest = verify(folder)
     try:
-        files = _map_files(folder, manifest)
+        files = _open_files(folder, manifest, mapped)
         return Version(manifest, _assemble(folder.name, manifest, files, search), Profile.from_arrays(files.arrays))
     except (KeyError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise DamagedModelError(f"{folder} is damaged: its manifest does not describe its files ({reason})") from None
 
 
-def _map_files(folder: Path, manifest: Manifest) -> Saved:
+def _open_files(folder: Path, manifest: Manifest, mapped: bool) -> Saved:
     arrays: dict[str, Any] = {}
     indexes: dict[str, Any] = {}
     for path in (folder / name for name in manifest.files):
         if path.suffix == ".npy":
-            arrays[path.stem] = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+            arrays[path.stem] = read_only(
+                np.asarray(np.load(path, mmap_mode="r" if mapped else None, allow_pickle=False))
+            )
         elif path.suffix == ".faiss":
-            indexes[path.stem] = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_READ_ONLY)
+            indexes[path.stem] = faiss.read_index(
+                str(path), faiss.IO_FLAG_MMAP_IFC | faiss.IO_FLAG_READ_ONLY if mapped else 0
+            )
     return Saved(arrays=arrays, indexes=indexes)
 
 

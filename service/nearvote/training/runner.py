@@ -14,7 +14,8 @@ Progress = Callable[[str, int, int], None]
 """Hears of a stage, the steps done and the steps in all."""
 
 _CONNECT_SECONDS = 4
-_WORKER_SECONDS = 30
+_CHECK_SECONDS = 1
+WORKER_SECONDS = 30
 
 
 def silently(stage: str, done: int, total: int) -> None:
@@ -79,9 +80,27 @@ class DaskRunner:
         for handle in handles:
             running.append(handle)
             if len(running) > ahead:
-                yield running.popleft().result()
+                yield self._result_of(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield self._result_of(running.popleft())
+
+    def _result_of(self, handle: Any) -> Any:
+        """Dask itself would wait for ever for a cluster that has lost all its workers."""
+        while True:
+            try:
+                return handle.result(timeout=_CHECK_SECONDS)
+            except TimeoutError:
+                if handle.done():  # It may have finished just now, or have raised this error itself.
+                    return handle.result()
+                _wait_for_a_worker(self._client)
+
+
+def _wait_for_a_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError:
+        address = client.scheduler.address
+        raise UnavailableError(f"the Dask scheduler at {address} has had no workers for {WORKER_SECONDS} s") from None
 
 
 class _Constant:
@@ -112,10 +131,7 @@ def runner_for(scheduler: str | None) -> Iterator[Runner]:
         raise UnavailableError(f"no Dask scheduler answers at {scheduler}: {error}") from None
     with client, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # the price of `share` surviving a worker
-        try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
-        except TimeoutError:
-            raise UnavailableError(f"the Dask scheduler at {scheduler} has no workers") from None
+        _wait_for_a_worker(client)
         try:
             yield DaskRunner(client)
         except (CancelledError, CommClosedError):

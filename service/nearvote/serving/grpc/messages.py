@@ -1,13 +1,14 @@
 """Messages of nearvote.v1 into rows, and predictions into messages. Nothing in a request is taken on trust."""
 
+from dataclasses import asdict
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from nearvote.serving.registry import LoadedVersion
-from nearvote_client.errors import InvalidInputError, InvalidRowError, ResourceExhaustedError
-from nearvote_client.results import ROW_ARRAYS, Prediction
+from nearvote_client.errors import InvalidInputError, InvalidRowError, TooLargeError
+from nearvote_client.results import ROW_ARRAYS, ModelInfo, Prediction
 from nearvote_client.rows import Rows, common_width, from_cells
 from nearvote_client.v1 import prediction_pb2 as pb
 
@@ -72,7 +73,7 @@ def _with_texts(values: Any, names: tuple[str, ...], packed: pb.PackedRows) -> R
     if not set(codes).issubset(range(len(texts))):
         raise InvalidInputError(f"a text cell's value must be an index into the {len(texts):,} packed.texts")
     if len(codes) > 256 and sum(len(texts[int(code)]) for code in codes) > _MOST_TEXT_CHARACTERS:
-        raise ResourceExhaustedError(f"the text cells of a message may hold {_MOST_TEXT_CHARACTERS:,} characters")
+        raise TooLargeError(f"the text cells of a message may hold {_MOST_TEXT_CHARACTERS:,} characters")
     return Rows(values, names, is_text, texts)
 
 
@@ -112,36 +113,7 @@ def fill_listed(response: pb.PredictResponse, prediction: Prediction) -> None:
                 listed[number].neighbors.add(row=row, distance=distance, id=near.ids[number][rank] if near.ids else "")
 
 
-def describe(loaded: LoadedVersion, max_request_bytes: int) -> pb.GetModelResponse:
-    manifest = loaded.manifest
-    return pb.GetModelResponse(
-        name=loaded.name,
-        version=loaded.model.version,
-        task=manifest.task,
-        target=manifest.provenance.target,
-        features=[
-            pb.Feature(
-                name=f.name,
-                kind=f.kind,
-                optional=f.optional,
-                date_format=f.date_format,
-                unit=f.unit,
-                gap_markers=f.gap_markers,
-            )
-            for f in manifest.features
-        ],
-        classes=manifest.classes,
-        algorithm=manifest.algorithm,
-        k=manifest.k,
-        metric=manifest.metric,
-        search=loaded.model.search.name,
-        id_column=manifest.provenance.id_column,
-        decimal=manifest.decimal,
-        columns=manifest.columns,
-        neighbors_allowed=loaded.allows_neighbors,
-        limits=pb.Limits(
-            max_request_bytes=max_request_bytes,
-            max_rows=loaded.max_rows,
-            max_rows_with_neighbors=loaded.max_rows_with_neighbors,
-        ),
-    )
+def describe(info: ModelInfo) -> pb.GetModelResponse:
+    fields = asdict(info)
+    limits = {name: fields.pop(name) for name in list(fields) if name.startswith("max_")}
+    return pb.GetModelResponse(**fields, limits=limits)

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
+from nearvote.serving.core import Core
 from nearvote.serving.dispatcher import Dispatcher
 from nearvote.serving.exchange import Query
 from nearvote.serving.grpc import messages
 from nearvote.serving.grpc.handlers import AtOnce, request_of
 from nearvote.serving.grpc.transport import GrpcExchange, Method
-from nearvote.serving.registry import LoadedVersion, Registry
-from nearvote.serving.settings import ServeOptions
-from nearvote.serving.telemetry.call_log import CallLog
+from nearvote.serving.registry import LoadedVersion
 from nearvote_client.results import Prediction
 from nearvote_client.v1 import prediction_pb2 as pb
 from nearvote_client.wire import SERVICE
@@ -39,8 +38,9 @@ class PredictQuery(Query):
 
 
 class PredictionService:
-    def __init__(self, registry: Registry, dispatcher: Dispatcher, call_log: CallLog, options: ServeOptions) -> None:
-        self._registry, self._dispatcher, self._call_log, self._options = registry, dispatcher, call_log, options
+    def __init__(self, core: Core, dispatcher: Dispatcher) -> None:
+        self._registry, self._call_log, self._options = core.registry, core.call_log, core.options
+        self._dispatcher = dispatcher
 
     def methods(self) -> dict[str, Method]:
         methods = (
@@ -57,7 +57,7 @@ class PredictionService:
         self._dispatcher.submit(exchange, self._decode_streamed)
 
     def get_model(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
-        return messages.describe(self._registry.get(request.model), self._options.max_request_bytes)
+        return messages.describe(self._registry.get(request.model).describe(self._options.max_request_bytes))
 
     def _decode(self, exchange: GrpcExchange) -> Query:
         request = request_of(exchange, pb.PredictRequest)

@@ -4,14 +4,14 @@
 costs more than a prediction. Reading the queue here also shows which requests are already waiting, so that they
 can be merged without a timer. This is the only file that touches `grpc._cython`; pyproject.toml pins its version.
 
-Everything here belongs to the loop's thread, except `GrpcCall.wake` and `GrpcCall.is_wanted`.
+Everything here belongs to the loop's thread, except a call's `wake`, `abort`, `peer` and `is_wanted`.
 """
 
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import grpc
 from grpc._cython import cygrpc
@@ -41,24 +41,42 @@ class Method(NamedTuple):
     is_health: bool = False
 
 
+class Owner(Protocol):
+    """What the transport asks of the server."""
+
+    def admit(self, call: "GrpcCall") -> bool: ...
+
+    def receive(self, exchange: "GrpcExchange") -> None: ...
+
+    def release(self, exchange: "GrpcExchange") -> None:
+        """The exchange's bytes have left, or never will."""
+
+
 class GrpcExchange:
     """An `Exchange`. A stream's replies leave in the order of its requests."""
 
-    __slots__ = ("call", "failure", "message", "response", "size", "started")
+    __slots__ = ("call", "failure", "message", "reserved", "response", "size", "started", "waiting_since")
 
     def __init__(self, call: "GrpcCall", message: bytes) -> None:
         self.call, self.message, self.size, self.started = call, message, len(message), time.perf_counter()
         self.response: bytes | None = None
         self.failure: Failure | None = None
+        self.reserved = 0
+        self.waiting_since: float | None = None
 
     def reply(self, response: bytes) -> None:
         self.response, self.message = response, b""
         self.call.buffered += len(response)
+        if self.reserved:
+            self.waiting_since = time.monotonic()
+            if self.call.finished:
+                self.call.owner.release(self)
         self.call.advance()
 
     def fail(self, failure: Failure) -> None:
         """End the call, once the replies before this one are sent."""
         self.failure, self.message = failure, b""
+        self.call.owner.release(self)
         self.call.advance()
 
 
@@ -72,21 +90,21 @@ class GrpcCall:
     """For the method's own use."""
     buffered = 0
     finished = False
+    _sent: GrpcExchange | None = None
+    """The one whose reply is on its way."""
     _held = 0
     """While above 0, a stream is neither read from nor ended."""
     _sending = _receiving = _headers_sent = _half_closed = _watched = False
 
     def __init__(self, transport: "Transport", event: Any, method: Method) -> None:
         self._transport, self._event, self._call, self.method = transport, event, event.call, method
-        self.method_name, self.is_health = method.name, method.is_health
+        self.method_name, self.is_health, self.owner = method.name, method.is_health, transport.owner
+        self.peer: str = self._call.peer().decode()
+        self.last_active = time.perf_counter()
         self._exchanges: deque[GrpcExchange] = deque()
 
     def header(self, name: str) -> str:
         return next((value for key, value in self._event.invocation_metadata if key == name), "")
-
-    @property
-    def peer(self) -> str:
-        return self._call.peer().decode()
 
     @property
     def certificate_name(self) -> str | None:
@@ -110,6 +128,16 @@ class GrpcCall:
     def wake(self) -> None:
         self._start((), lambda _: None)  # An empty batch completes at once.
 
+    def abort(self) -> None:
+        self._call.cancel()
+
+    def evict(self, failure: Failure) -> None:
+        """End the call now. A status would wait behind a reply that the caller does not read."""
+        if self._sending or self.finished:
+            self.abort()
+        else:
+            self.fail(failure)
+
     def watch(self) -> None:
         """Notice if the caller goes away. That costs an event, so short calls do without."""
         if not self._watched and not self.finished:
@@ -132,7 +160,8 @@ class GrpcCall:
             if (response := waiting[0].response) is not None:
                 if not self.method.streams:
                     return self._finish(grpc.StatusCode.OK, response=response)
-                self.buffered -= waiting.popleft().size + len(response)
+                self._sent = waiting.popleft()
+                self.buffered -= self._sent.size + len(response)
                 self._send(response, more=bool(waiting) and waiting[0].response is not None)
         if self._held or self._receiving:
             return
@@ -161,7 +190,6 @@ class GrpcCall:
         if not self._watched:
             operations.append(cygrpc.ReceiveCloseOnServerOperation(0))
         self.finished = True
-        self._exchanges.clear()
         self._start(operations, self._on_finished)
 
     def _start(self, operations: Sequence[Any], then: Callable[[Any], None]) -> None:
@@ -175,7 +203,9 @@ class GrpcCall:
         self._start(operations, self._on_sent)
 
     def _on_sent(self, _: Any) -> None:
-        self._sending = False
+        if self._sent and self._sent.reserved:
+            self.owner.release(self._sent)
+        self._sending, self._sent = False, None
         self.advance()
 
     def _on_message(self, event: Any) -> None:
@@ -184,29 +214,32 @@ class GrpcCall:
         if message is not None and not self.finished:
             self._exchanges.append(exchange := GrpcExchange(self, message))
             self.buffered += exchange.size
-            self.method.handle(exchange)
+            self.last_active = exchange.started
+            self.owner.receive(exchange)
         if message is None or self.method.streams:
             self.advance()
 
     def _on_close(self, event: Any) -> None:
         if event.batch_operations[0].cancelled():
             self.finished = True
-            self._exchanges.clear()
             self._on_finished(event)
 
     def _on_finished(self, _: Any) -> None:
+        """An exchange that is still being worked on is released when it gets its reply."""
         self._transport.open_like(self).discard(self)
+        for exchange in self._exchanges:
+            if exchange.reserved and exchange.response is not None:
+                self.owner.release(exchange)
+        self._exchanges.clear()
 
 
 class Transport:
-    def __init__(
-        self, methods: dict[str, Method], admit: Callable[[GrpcCall], bool], options: Sequence[tuple[str, int]]
-    ) -> None:
-        """`admit` sees each call before its request is read, and either finishes it or returns True."""
+    def __init__(self, methods: dict[str, Method], owner: Owner, options: Sequence[tuple[str, int]]) -> None:
+        self.owner = owner
         self.calls: set[GrpcCall] = set()
         """Those admitted and not yet ended. Health calls are kept apart, so that neither kind crowds out the other."""
         self.health_calls: set[GrpcCall] = set()
-        self._methods, self._admit = {path.encode(): method for path, method in methods.items()}, admit
+        self._methods = {path.encode(): method for path, method in methods.items()}
         self._queue = cygrpc.CompletionQueue()
         self._server = cygrpc.Server([(name.encode(), value) for name, value in options], False)
         self._server.register_completion_queue(self._queue)
@@ -253,7 +286,7 @@ class Transport:
         self._server.request_call(self._queue, self._queue, self._on_call)
         method = self._methods.get(event.call_details.method)
         call = GrpcCall(self, event, method or _UNKNOWN)
-        if self._admit(call):
+        if self.owner.admit(call):
             self.open_like(call).add(call)
             if call.method.streams:
                 call.watch()

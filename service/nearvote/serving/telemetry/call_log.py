@@ -1,26 +1,23 @@
-"""How every call ends: its status, its metrics, its log line and its audit record."""
+"""How every call ends: its status, its metrics and its log line."""
 
 import logging
-import os
 import re
 import secrets
 import time
 
 from nearvote.serving.exchange import Call, Exchange, Failure
 from nearvote.serving.settings import ServeOptions
-from nearvote.serving.telemetry.logs import json_line, log
+from nearvote.serving.telemetry.logs import log
 from nearvote.serving.telemetry.monitor import Monitor
 from nearvote_client.protocol import status_of
-from nearvote_client.results import Prediction
 
 _REFUSALS_LOGGED_PER_SECOND = 20
+_TRACEPARENT = re.compile("[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 class CallLog:
     def __init__(self, options: ServeOptions, monitor: Monitor) -> None:
         self._monitor, self._log_calls = monitor, options.log_calls
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-        self._audit = os.open(options.audit_log, flags, 0o600) if options.audit_log else None
         self._second, self._logged = 0, 0
 
     def succeeded(self, exchange: Exchange, response: bytes) -> None:
@@ -30,7 +27,7 @@ class CallLog:
                 "call",
                 logging.INFO,
                 None,
-                **_describe(call),
+                **describe(call),
                 code="OK",
                 seconds=round(time.perf_counter() - exchange.started, 6),
             )
@@ -45,25 +42,11 @@ class CallLog:
         status = status_of(error)
         self._monitor.ended(call.method_name, status, seconds)
         if status == "INTERNAL":
-            log("call", logging.ERROR, error, **_describe(call), code=status)
+            log("call", logging.ERROR, error, **describe(call), code=status)
             return Failure(status, f"internal error; the server's log has it under request id {call.request_id}")
         if self._may_log():
-            log("call", logging.WARNING, None, **_describe(call), code=status)
+            log("call", logging.WARNING, None, **describe(call), code=status)
         return Failure(status, str(error), error)
-
-    def audit(self, exchange: Exchange, model: str, prediction: Prediction) -> None:
-        """Called before the reply, so no answer leaves unrecorded. One append each, so workers can share the file."""
-        if self._audit is not None:
-            answers = prediction.labels or prediction.values.tolist()
-            record = json_line(
-                "answer", **_describe(exchange.call), model=model, version=prediction.version, answers=answers
-            )
-            if os.write(self._audit, line := f"{record}\n".encode()) < len(line):
-                raise OSError("the audit log took only part of a record")
-
-    def close(self) -> None:
-        if self._audit is not None:
-            os.close(self._audit)
 
     def _may_log(self) -> bool:
         """Under overload, a line for every refusal would itself be most of the load."""
@@ -72,9 +55,11 @@ class CallLog:
         return self._log_calls or self._logged <= _REFUSALS_LOGGED_PER_SECOND
 
 
-def _describe(call: Call) -> dict[str, str]:
+def describe(call: Call) -> dict[str, str]:
     """Gives the call its request id, the caller's own if it sent a plain one."""
     if not call.request_id:
         given = call.header("x-request-id")
         call.request_id = given if re.fullmatch(r"[\w.:-]{1,128}", given, re.ASCII) else secrets.token_hex(8)
-    return {"request_id": call.request_id, "method": call.method_name, "caller": call.identity, "peer": call.peer}
+    fields = {"request_id": call.request_id, "method": call.method_name, "caller": call.identity, "peer": call.peer}
+    trace = _TRACEPARENT.match(call.header("traceparent"))
+    return fields | {"traceparent": trace[0]} if trace else fields

@@ -24,6 +24,7 @@ COUNTERS = {
     "unseen_levels": ("Levels that training never saw.", "model", "feature"),
     "reloads": ("Attempts by a worker to load a promoted version.", "model", "result"),
     "worker_restarts": ("Workers that died and were replaced.",),
+    "log_lines_dropped": ("Log lines that were dropped because standard error was not being read.",),
     "shadow_rows": ("Rows that the shadow version answered too.", "model", "version"),
     "shadow_agreeing_rows": ("Rows where it gave the same class.", "model", "version"),
     "shadow_difference": ("The sum of its absolute differences, for regression.", "model", "version"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearvote.model.features.encoder import Encoded
 from nearvote.serving.registry import LoadedVersion, Registry
+from nearvote.serving.telemetry.logs import dropped
 from nearvote.serving.telemetry.metrics import BUCKETS, Key, Report
 from nearvote.serving.telemetry.shadow import Shadow
 from nearvote_client.results import Prediction
@@ -54,6 +55,7 @@ class Monitor:
         for loaded, blocks in _grouped((block[0], block[1:]) for block in _drain(self._blocks)):
             bins = _count_rows(counts, loaded, *zip(*blocks, strict=True))
             histograms[loaded.name, loaded.model.version] = (loaded.model.encoder.schema.names, loaded.profile, bins)
+        counts["log_lines_dropped",] += dropped.since_last_time()
         if self._shadow:
             counts.update(self._shadow.counts())
         versions = {name: loaded.model.version for name, loaded in self._registry.loaded.items()}

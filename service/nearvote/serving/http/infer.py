@@ -1,0 +1,124 @@
+"""The Open Inference Protocol's REST form, with Triton's extension for binary tensors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from nearvote.serving import inference, tensors
+from nearvote.serving.exchange import Query
+from nearvote.serving.http.bodies import Cell, decoded
+from nearvote.serving.http.exchange import HttpExchange
+from nearvote.serving.registry import Registry
+from nearvote_client.errors import InvalidInputError, TooLargeError, quoted
+from nearvote_client.protocol import MAX_RESPONSE_BYTES
+from nearvote_client.results import Prediction
+from nearvote_client.rows import OnMissing
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+"""With this header, a body is that many bytes of JSON and then the raw tensors."""
+
+
+class Parameters(msgspec.Struct):
+    """Any others are ignored."""
+
+    missing: OnMissing = "refuse"
+    binary_data: bool | None = None
+    binary_data_output: bool = False
+    binary_data_size: int | None = None
+
+
+class InferInput(msgspec.Struct):
+    name: str
+    datatype: str
+    shape: list[int]
+    data: list[Cell | list[Cell]] = []
+    parameters: Parameters | None = None
+
+
+class RequestedOutput(msgspec.Struct):
+    name: str
+    parameters: Parameters | None = None
+
+
+class InferRequest(msgspec.Struct):
+    inputs: list[InferInput]
+    id: str | None = None
+    outputs: list[RequestedOutput] | None = None
+    parameters: Parameters | None = None
+
+
+_DECODER = msgspec.json.Decoder(InferRequest)
+
+
+@dataclass(slots=True, eq=False)
+class RestQuery(Query):
+    request_id: str | None
+    outputs: dict[str, inference.Output]
+    binary: set[str]
+    """The outputs that are to be sent raw."""
+    response_headers: dict[str, str]
+
+    @property
+    def response_bytes(self) -> int:
+        return len(self.rows.values) * self.loaded.row_bytes * (1 if self.binary == self.outputs.keys() else 3)
+
+    def encode(self, prediction: Prediction) -> bytes:
+        outputs, raws = [], []
+        for name, output in self.outputs.items():
+            entry: dict[str, Any] = {
+                "name": name,
+                "datatype": output.datatype,
+                "shape": [len(prediction), *output.shape],
+            }
+            if name in self.binary:
+                raws.append(output.raw(prediction))
+                entry["parameters"] = {"binary_data_size": len(raws[-1])}
+            else:
+                entry["data"] = output.elements(prediction)
+            outputs.append(entry)
+        response = {
+            "model_name": self.loaded.name,
+            "model_version": prediction.version,
+            "id": self.request_id or "",
+            "outputs": outputs,
+        }
+        head = msgspec.json.encode(response)
+        if raws:
+            self.response_headers |= {JSON_LENGTH: str(len(head)), "Content-Type": "application/octet-stream"}
+        return b"".join([head, *raws])
+
+
+def decode(registry: Registry, exchange: HttpExchange) -> Query:
+    loaded, body, length = registry.get(exchange.path_parts["name"]), exchange.body, exchange.header(JSON_LENGTH)
+    if length and not (length.isascii() and length.isdecimal() and int(length[:12]) <= len(body)):
+        raise InvalidInputError(f"{JSON_LENGTH} must be the number of bytes of JSON, got {quoted(length)}")
+    start = int(length[:12] or len(body))
+    request = decoded(body[:start], _DECODER, loaded)
+    parameters, asked = request.parameters or Parameters(), request.outputs or []
+    outputs = inference.outputs_of(loaded, [output.name for output in asked])
+    choices = {output.name: output.parameters.binary_data for output in asked if output.parameters}
+    binary = {
+        name for name in outputs if choices.get(name) or (choices.get(name) is None and parameters.binary_data_output)
+    }
+    rows = tensors.rows_from(_tensors(request.inputs, body, start), exchange.path_parts.get("version", ""), loaded)
+    query = RestQuery(
+        loaded, rows, False, parameters.missing == "flag", 0, request.id, outputs, binary, exchange.response_headers
+    )
+    if query.response_bytes > MAX_RESPONSE_BYTES:
+        raise TooLargeError("as JSON, the answers to this many rows do not fit a response; split the request")
+    return query
+
+
+def _tensors(inputs: list[InferInput], body: bytes, start: int) -> list[tensors.Tensor]:
+    found = []
+    for each in inputs:
+        data: bytes | list[Cell]
+        if (size := each.parameters.binary_data_size if each.parameters else None) is None:
+            data = [cell for part in each.data for cell in (part if isinstance(part, list) else [part])]
+        elif 0 <= size <= len(body) - start:
+            data, start = body[start : start + size], start + size
+        else:
+            raise InvalidInputError(f"input {quoted(each.name)}: its binary_data_size runs past the end of the body")
+        found.append(tensors.Tensor(each.name, each.datatype, each.shape[:3], data))
+    return found

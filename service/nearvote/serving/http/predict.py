@@ -1,0 +1,124 @@
+"""`/v1/predict`: plain JSON rows in, a JSON object for each row out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from nearvote.serving.exchange import Query
+from nearvote.serving.http.bodies import MOST_CELLS, Cell, decoded
+from nearvote.serving.http.exchange import HttpExchange
+from nearvote.serving.registry import LoadedVersion, Registry
+from nearvote_client.errors import InvalidInputError, TooLargeError
+from nearvote_client.protocol import MAX_RESPONSE_BYTES
+from nearvote_client.results import Prediction
+from nearvote_client.rows import OnMissing, as_rows
+
+_BLOCK_CELLS = 8192
+
+
+class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """Each row is an object of cells by name, or a list of cells in the order of the features or of `names`."""
+
+    rows: list[dict[str, Cell] | list[Cell]]
+    names: list[str] = []
+    neighbors: bool = False
+    missing: OnMissing = "refuse"
+    version: str = ""
+
+
+class Neighbor(msgspec.Struct, omit_defaults=True):
+    row: int
+    distance: float
+    id: str | None = None
+
+
+class Answer(msgspec.Struct, omit_defaults=True, kw_only=True):
+    """`prediction` has the target's own type. Classes have `probabilities`, and a quantity has `spread`."""
+
+    prediction: int | float | str | bool
+    probabilities: dict[str, float] | None = None
+    spread: float | None = None
+    novelty: float
+    needs_review: bool
+    unseen: list[str] | None = None
+    missing: list[str] | None = None
+    neighbors: list[Neighbor] | None = None
+
+
+class PredictResponse(msgspec.Struct):
+    version: str
+    predictions: list[Answer]
+
+
+_DECODER = msgspec.json.Decoder(PredictRequest)
+
+
+@dataclass(slots=True, eq=False)
+class JsonQuery(Query):
+    @property
+    def response_bytes(self) -> int:
+        return len(self.rows.values) * _row_bytes(self.loaded, self.neighbors)
+
+    def encode(self, prediction: Prediction) -> bytes:
+        """A block at a time, since the objects take ten times the memory of their JSON."""
+        step = 1 + _BLOCK_CELLS // (1 + len(prediction.classes) + (self.loaded.model.k or 0) * self.neighbors)
+        blocks = (
+            [prediction]
+            if len(prediction) <= step
+            else (prediction.take(start, start + step) for start in range(0, len(prediction), step))
+        )
+        answers = b",".join(msgspec.json.encode(_answers(block))[1:-1] for block in blocks)
+        return b'{"version":%b,"predictions":[%b]}' % (msgspec.json.encode(prediction.version), answers)
+
+
+def decode(registry: Registry, exchange: HttpExchange) -> Query:
+    loaded = registry.get(exchange.path_parts.get("name", ""))
+    request = decoded(exchange.body, _DECODER, loaded)
+    objects = [row for row in request.rows if isinstance(row, dict)]
+    loaded.check(
+        len(request.rows), version=request.version, named=bool(objects or request.names), neighbors=request.neighbors
+    )
+    if len(request.rows) > (most := MAX_RESPONSE_BYTES // _row_bytes(loaded, request.neighbors)):
+        raise TooLargeError(f"as JSON, the answers to only {most:,} rows fit a response; split the request")
+    if objects and request.names:
+        raise InvalidInputError("names is for rows that are lists")
+    if len(objects) > 1 and len(objects) * len(set().union(*objects)) > MOST_CELLS:  # Each gets every other's keys.
+        raise TooLargeError(f"a message may hold {MOST_CELLS:,} cells, and this one has more; split it")
+    return JsonQuery(loaded, as_rows(request.rows, request.names), request.neighbors, request.missing == "flag", 0)
+
+
+def _row_bytes(loaded: LoadedVersion, neighbors: bool) -> int:
+    """A probability takes up to 24 characters, and has its class's name beside it."""
+    return (
+        loaded.row_bytes
+        + 96
+        + loaded.class_bytes
+        + 18 * len(loaded.model.classes)
+        + (2 * loaded.neighbor_bytes if neighbors else 0)
+    )
+
+
+def _answers(prediction: Prediction) -> list[Answer]:
+    classes = prediction.classes
+    details: list[Any] = (prediction.probabilities if classes else prediction.spread).tolist()
+    columns = (prediction.predictions.tolist(), details, prediction.novelty.tolist(), prediction.needs_review.tolist())
+    answers = [
+        Answer(
+            prediction=answer,
+            probabilities=dict(zip(classes, detail, strict=True)) if classes else None,
+            spread=None if classes else detail,
+            novelty=novelty,
+            needs_review=needs_review,
+        )
+        for answer, detail, novelty, needs_review in zip(*columns, strict=True)
+    ]
+    for row, features in prediction.unseen.items():
+        answers[row].unseen = features
+    for row, features in prediction.missing.items():
+        answers[row].missing = features
+    if near := prediction.neighbors:
+        for row, answer in enumerate(answers):
+            fields = (near.rows[row].tolist(), near.distances[row].tolist(), *near.ids[row : row + 1])
+            answer.neighbors = list(map(Neighbor, *fields))
+    return answers

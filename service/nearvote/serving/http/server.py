@@ -1,0 +1,125 @@
+"""The HTTP side of a worker: its thread, its port, and its connections."""
+
+import asyncio
+import logging
+import ssl
+import threading
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from nearvote.serving.access import Access
+from nearvote.serving.core import Core
+from nearvote.serving.http.exchange import HttpExchange
+from nearvote.serving.http.handler import Handler
+from nearvote.serving.http.routes import Get, Route, routes_of
+from nearvote.serving.settings import address_of
+from nearvote_client.errors import InvalidInputError, NotFoundError
+
+T = TypeVar("T")
+
+_HANDSHAKE_SECONDS = 10
+_KEEPALIVE_SECONDS = 620
+"""Longer than the idle time of common load balancers, which would otherwise send on a closed connection."""
+
+# aiohttp logs a malformed request with its text, which may hold a token or a feature's value.
+_UNLOGGED = logging.getLogger("nearvote.malformed")
+_UNLOGGED.disabled = True
+
+
+class HttpServer:
+    def __init__(self, core: Core) -> None:
+        self._core, self._handler = core, Handler(core)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="nearvote-http", daemon=True)
+        self._connections: dict[web.RequestHandler, None] = {}
+        """The one that has been silent longest comes first."""
+
+    @property
+    def has_open_calls(self) -> bool:
+        return self._handler.open_calls > 0
+
+    def listen(self, port: int) -> int:
+        """Returns the port, which is a free one if 0 was given."""
+        self._thread.start()
+        try:
+            return self._run(self._listen(port))
+        except OSError as error:
+            raise InvalidInputError(
+                f"cannot listen on {address_of(self._core.options.host, port)}: {error.strerror}"
+            ) from None
+
+    def close(self) -> None:
+        self._run(self._close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def _run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    async def _listen(self, port: int) -> int:
+        application, options = web.Application(), self._core.options
+        for route in routes_of(self._core):
+            for path in route.paths:
+                application.router.add_route("*", path, partial(self._handle, route))
+        application.router.add_route("*", "/{rest:.*}", partial(self._handle, Get((), "unknown", "", _no_such_path)))
+        self._runner = web.AppRunner(
+            application,
+            access_log=None,
+            logger=_UNLOGGED,
+            auto_decompress=False,
+            keepalive_timeout=_KEEPALIVE_SECONDS,
+            shutdown_timeout=0.1,
+        )
+        await self._runner.setup()
+        context = _rotating_context(self._core.access)
+        self._listener = await self._loop.create_server(
+            self._new_connection,
+            options.host.strip("[]"),
+            port,
+            backlog=1024,
+            reuse_port=options.workers > 1,
+            ssl=context,
+            ssl_handshake_timeout=_HANDSHAKE_SECONDS if context else None,
+        )
+        return self._listener.sockets[0].getsockname()[1]
+
+    async def _close(self) -> None:
+        self._listener.close()
+        await self._runner.cleanup()
+
+    async def _handle(self, route: Route, request: web.Request) -> web.StreamResponse:
+        self._connections.pop(request.protocol, None)
+        self._connections[request.protocol] = None
+        return await self._handler.handle(route, request)
+
+    def _new_connection(self) -> web.RequestHandler:
+        """A connection has one call at a time. Past the limit on those, the longest silent one makes room."""
+        assert self._runner.server is not None
+        most = self._core.options.max_calls
+        if len(self._connections) >= most:
+            self._connections = {each: None for each in self._connections if each.transport}
+        while len(self._connections) >= most:
+            self._connections.pop(silent := next(iter(self._connections)))
+            if silent.transport:
+                silent.transport.abort()
+        self._connections[connection := self._runner.server()] = None
+        return connection
+
+
+def _no_such_path(_: HttpExchange) -> None:
+    raise NotFoundError("there is no such path; /openapi.json lists them")
+
+
+def _rotating_context(access: Access) -> ssl.SSLContext | None:
+    def use_latest(connection: Any, *_: object) -> None:
+        if access.tls:
+            connection.context = access.tls.context
+
+    if access.tls is None:
+        return None
+    access.tls.context.sni_callback = use_latest  # It is called for every handshake, with or without a name.
+    return access.tls.context

@@ -1,0 +1,71 @@
+"""The Open Inference Protocol (KServe v2), apart from the form that its messages take over gRPC or HTTP."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from nearvote import __version__
+from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.tensors import pack_texts
+from nearvote_client.errors import InvalidInputError, quoted
+from nearvote_client.protocol import names_version
+from nearvote_client.results import Prediction
+
+SERVER_METADATA: dict[str, object] = {"name": "nearvote", "version": __version__, "extensions": ["binary_tensor_data"]}
+
+
+class Output(NamedTuple):
+    datatype: str
+    shape: list[int]
+    """After the rows."""
+    field: str
+    """Of a `Prediction`."""
+
+    def raw(self, prediction: Prediction) -> bytes:
+        data = getattr(prediction, self.field)
+        return pack_texts(data) if self.datatype == "BYTES" else data.tobytes()
+
+    def elements(self, prediction: Prediction) -> list[Any]:
+        data = getattr(prediction, self.field)
+        return data if self.datatype == "BYTES" else data.ravel().tolist()
+
+
+def outputs_of(loaded: LoadedVersion, wanted: Sequence[str] = ()) -> dict[str, Output]:
+    """Those wanted, or else all."""
+    if classes := len(loaded.model.classes):
+        outputs = {
+            "prediction": Output("BYTES", [], "labels"),
+            "probabilities": Output("FP64", [classes], "probabilities"),
+        }
+    else:
+        outputs = {"prediction": Output("FP64", [], "values"), "spread": Output("FP64", [], "spread")}
+    outputs |= {"novelty": Output("FP64", [], "novelty"), "needs_review": Output("BOOL", [], "needs_review")}
+    if unknown := [name for name in wanted if name not in outputs]:
+        raise InvalidInputError(f"there is no output {quoted(unknown[0])}; the model has {', '.join(outputs)}")
+    return {name: outputs[name] for name in wanted or outputs}
+
+
+def serves(loaded: LoadedVersion, version: str) -> bool:
+    return names_version(version or loaded.model.version, loaded.model.version)
+
+
+def model_metadata(loaded: LoadedVersion, version: str) -> dict[str, object]:
+    loaded.check(0, version=version, named=True)
+    features = loaded.manifest.features
+    if any(feature.is_sent_as_text for feature in features):
+        inputs = [
+            {"name": each.name, "datatype": "BYTES" if each.is_sent_as_text else "FP64", "shape": [-1]}
+            for each in features
+        ]
+    else:
+        inputs = [{"name": "input", "datatype": "FP64", "shape": [-1, len(features)]}]
+    outputs = [
+        {"name": name, "datatype": each.datatype, "shape": [-1, *each.shape]}
+        for name, each in outputs_of(loaded).items()
+    ]
+    return {
+        "name": loaded.name,
+        "versions": [loaded.model.version],
+        "platform": "nearvote",
+        "inputs": inputs,
+        "outputs": outputs,
+    }

@@ -1,0 +1,35 @@
+"""A queue in which callers take turns."""
+
+from collections import deque
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+class Turns(Generic[Item]):
+    """Each caller's items leave in order, one for each time round."""
+
+    def __init__(self) -> None:
+        self._queues: dict[str, deque[Item]] = {}
+        self._callers: deque[str] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self._callers)
+
+    def has(self, caller: str) -> bool:
+        return caller in self._queues
+
+    def put(self, caller: str, item: Item) -> None:
+        if caller not in self._queues:
+            self._queues[caller] = deque()
+            self._callers.append(caller)
+        self._queues[caller].append(item)
+
+    def take(self) -> Item:
+        caller = self._callers.popleft()
+        item = self._queues[caller].popleft()
+        if self._queues[caller]:
+            self._callers.append(caller)
+        else:
+            del self._queues[caller]
+        return item
