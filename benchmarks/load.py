@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.request import Request, urlopen
 
 import grpc
 import numpy as np
@@ -21,6 +22,13 @@ from nearvote_client.wire import SERVICE, request_for
 
 PREDICT, STREAM = f"/{SERVICE}/Predict", f"/{SERVICE}/PredictStream"
 SERVER_CORE, LOAD_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
+
+
+JSON_PREDICT = "/v1/predict"
+
+
+def is_http(method: str) -> bool:
+    return method.startswith(("/v1/", "/v2/"))
 
 
 class Result(NamedTuple):
@@ -35,6 +43,10 @@ class Server(NamedTuple):
     start_seconds: float
 
     def call(self, method: str, request: bytes) -> bytes:
+        if is_http(method):
+            post = Request(f"http://127.0.0.1:{self.port}{method}", request, {"Content-Type": "application/json"})
+            with urlopen(post, timeout=30) as response:
+                return response.read()
         with grpc.insecure_channel(f"127.0.0.1:{self.port}") as channel:
             return channel.unary_unary(method)(request, timeout=30)
 
@@ -42,16 +54,18 @@ class Server(NamedTuple):
         """`body` is one call's messages, framed. A failed call has no reply, which the total size would show."""
         (WORK / "body").write_bytes(body)
         (WORK / "latencies").write_text("")
-        headers = ["-H", "content-type: application/grpc", "-H", "te: trailers", "--log-file", WORK / "latencies"]
+        protocol = ["-H", "content-type: application/grpc", "-H", "te: trailers", "-m", in_flight]
+        if is_http(method):
+            protocol = ["-H", "content-type: application/json", "--h1", "-c", in_flight]
         command = [
             "h2load",
-            *headers,
+            *protocol,
+            "--log-file",
+            WORK / "latencies",
             "-d",
             WORK / "body",
             "-n",
             calls,
-            "-m",
-            in_flight,
             f"http://127.0.0.1:{self.port}{method}",
         ]
         output = subprocess.check_output(["taskset", "-c", LOAD_CORE, *map(str, command)], text=True, timeout=120)
@@ -64,9 +78,10 @@ class Server(NamedTuple):
         )
 
     def unary(self, method: str, request: bytes, seconds: float, in_flight: int = 1) -> Result:
-        size = len(framed(self.call(method, request)))
-        warm = self.load(method, framed(request), size, 64, in_flight)
-        return self.load(method, framed(request), size, max(64, int(warm.per_second * seconds)), in_flight)
+        wrap = bytes if is_http(method) else framed
+        size = len(wrap(self.call(method, request)))
+        warm = self.load(method, wrap(request), size, 64, in_flight)
+        return self.load(method, wrap(request), size, max(64, int(warm.per_second * seconds)), in_flight)
 
 
 def memory_mb(pid: int, field: str = "VmHWM") -> float:
@@ -102,7 +117,7 @@ def running(command: Callable[[int], Sequence[Any]], method: str, request: bytes
                 try:
                     Server(port, process.pid, 0).call(method, request)
                     break
-                except grpc.RpcError:
+                except (grpc.RpcError, OSError):
                     assert process.poll() is None and time.perf_counter() - started < 120, (
                         WORK / "server.log"
                     ).read_text()

@@ -1,4 +1,4 @@
-"""Abalone over gRPC, beside MLServer, KServe and a handler that does nothing."""
+"""Abalone over gRPC and HTTP, beside MLServer, KServe, FastAPI and a handler that does nothing."""
 
 import json
 import subprocess
@@ -11,7 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import nearvote
-from load import PREDICT, STREAM, Server, framed, free_port, memory_mb, nearvote_command, predict_request, running
+from load import (
+    JSON_PREDICT,
+    PREDICT,
+    STREAM,
+    Server,
+    framed,
+    free_port,
+    is_http,
+    memory_mb,
+    nearvote_command,
+    predict_request,
+    running,
+)
 from measure import WORK, heading, row, trained
 from nearvote.serving.grpc.open_inference import INFERENCE, message_type
 from nearvote_client.v1 import prediction_pb2 as pb
@@ -20,7 +32,9 @@ from tables import abalone
 
 PEERS = Path(__file__).parent.resolve() / "peers"
 INFER = f"/{INFERENCE}/ModelInfer"
+JSON_INFER = "/v2/models/abalone/infer"
 ROUNDS, SECONDS, BATCH, STREAMED = 4, 0.7, 256, 10_000
+BATCHING = {"max_batch_size": 32, "max_batch_time": 0.002}
 
 
 class Entry(NamedTuple):
@@ -32,19 +46,22 @@ class Entry(NamedTuple):
         if self.method == PREDICT:
             return predict_request(rows)
         tensor = {"name": "input", "datatype": "FP64", "shape": rows.shape}
+        if is_http(self.method):
+            inputs = {"inputs": [tensor | {"data": rows.ravel().tolist()}]}
+            return json.dumps({"rows": rows.tolist()} if self.method == JSON_PREDICT else inputs).encode()
         return message_type("ModelInferRequest")(
             model_name="abalone", inputs=[tensor], raw_input_contents=[rows.tobytes()]
         ).SerializeToString()
 
 
-def mlserver(name: str, **batching: float) -> Callable[[int], list[Any]]:
+def mlserver(name: str, protocol: str, **batching: float) -> Callable[[int], list[Any]]:
     def command(port: int) -> list[Any]:
         folder = WORK / name
         folder.mkdir(exist_ok=True)
         server = {
             "host": "127.0.0.1",
-            "grpc_port": port,
-            "http_port": free_port(),
+            "grpc_port": port if protocol == "grpc" else free_port(),
+            "http_port": port if protocol == "http" else free_port(),
             "parallel_workers": 0,
             "debug": False,
             "metrics_endpoint": None,
@@ -65,16 +82,24 @@ def fitted(peer: str) -> Path:
     return WORK / f"{peer}.joblib"
 
 
+def answers_in(reply: bytes, entry: Entry) -> list[Any]:
+    """The peers answer with the numbers of the classes, and nearvote with their names."""
+    if entry.method == INFER:
+        return np.frombuffer(message_type("ModelInferResponse").FromString(reply).raw_output_contents[0], int).tolist()
+    if entry.method == PREDICT:
+        return prediction_from(pb.PredictResponse.FromString(reply)).labels
+    if entry.method == JSON_INFER:
+        return json.loads(reply)["outputs"][0]["data"]
+    return [each if entry.is_peer else each["prediction"] for each in json.loads(reply)["predictions"]]
+
+
 def check(server: Server, entry: Entry, rows: np.ndarray, expected: Any) -> None:
     reply = server.call(entry.method, entry.request(rows))
     if entry.is_peer:  # they break tied votes another way
-        response = message_type("ModelInferResponse").FromString(reply)
         untied = np.diff(np.sort(expected.probabilities)[:, -2:]).ravel() > 0
-        assert np.array_equal(
-            np.frombuffer(response.raw_output_contents[0], np.int64)[untied], expected.winners[untied]
-        )
+        assert np.array_equal(np.array(answers_in(reply, entry))[untied], expected.winners[untied])
     elif reply != entry.request(rows):
-        assert prediction_from(pb.PredictResponse.FromString(reply)).labels == expected.labels
+        assert answers_in(reply, entry) == expected.labels
 
 
 def one_round(server: Server, entry: Entry, rows: np.ndarray) -> list[float]:
@@ -86,7 +111,7 @@ def one_round(server: Server, entry: Entry, rows: np.ndarray) -> list[float]:
         BATCH * server.unary(entry.method, entry.request(rows), SECONDS, 4).per_second,
         0,
     ]
-    if not entry.is_peer:
+    if entry.method == PREDICT:
         message = pb.PredictStreamRequest(request=pb.PredictRequest.FromString(single)).SerializeToString()
         reply = server.call(STREAM, message)
         rates[2] = (
@@ -95,32 +120,39 @@ def one_round(server: Server, entry: Entry, rows: np.ndarray) -> list[float]:
     return [1000 / alone.per_second, alone.p50_ms, alone.p99_ms, *rates]
 
 
-def main() -> None:
-    case = abalone()
-    out, _ = trained("abalone", case.train, k=case.k)
-    rows = np.ascontiguousarray(case.queries.to_numpy()[:BATCH])
-    expected = nearvote.load(out).predict(rows)
-    np.savez(
-        WORK / "abalone.npz", x=case.train.drop("y").to_numpy(), y=np.unique(case.train["y"], return_inverse=True)[1]
-    )
-    for peer in ("mlserver", "kserve"):
-        subprocess.run(
-            [WORK / peer / "bin/python", PEERS / "pipeline.py", WORK / "abalone.npz", fitted(peer)], check=True
-        )
-    entries = {
-        "MLServer": Entry(mlserver("mlserver-plain"), INFER, True),
-        "MLServer, batching": Entry(
-            mlserver("mlserver-batching", max_batch_size=32, max_batch_time=0.002), INFER, True
-        ),
+def over_grpc(out: Path) -> dict[str, Entry]:
+    return {
+        "MLServer": Entry(mlserver("mlserver-plain", "grpc"), INFER, True),
+        "MLServer, batching": Entry(mlserver("mlserver-batching", "grpc", **BATCHING), INFER, True),
         "KServe": Entry(
             lambda port: [WORK / "kserve/bin/python", PEERS / "kserve_server.py", fitted("kserve"), port], INFER, True
         ),
         "grpc.server doing nothing": Entry(lambda port: [sys.executable, PEERS / "nothing.py", port]),
+        "nearvote on grpc.server": Entry(lambda port: [sys.executable, PEERS / "public_grpc.py", out, port]),
         "nearvote": Entry(nearvote_command(out)),
         "nearvote, pruned": Entry(nearvote_command(out, "--search", "pruned")),
         "nearvote, metrics": Entry(nearvote_command(out, "--metrics-port", 0)),
         "nearvote, pruned, metrics": Entry(nearvote_command(out, "--search", "pruned", "--metrics-port", 0)),
     }
+
+
+def over_http(out: Path) -> dict[str, Entry]:
+    def ours(port: int) -> list[Any]:
+        return nearvote_command(out, "--http-port", port)(0)
+
+    def fastapi(port: int) -> list[Any]:
+        return [WORK / "kserve/bin/python", PEERS / "fastapi_server.py", fitted("kserve"), port]
+
+    return {
+        "MLServer": Entry(mlserver("mlserver-plain", "http"), JSON_INFER, True),
+        "MLServer, batching": Entry(mlserver("mlserver-batching", "http", **BATCHING), JSON_INFER, True),
+        "FastAPI": Entry(fastapi, JSON_PREDICT, True),
+        "nearvote": Entry(ours, JSON_PREDICT),
+        "nearvote, /v2": Entry(ours, JSON_INFER),
+    }
+
+
+def compare(protocol: str, entries: dict[str, Entry], rows: np.ndarray, expected: Any) -> None:
     with ExitStack() as stack:
         servers = {
             name: stack.enter_context(running(e.command, e.method, e.request(rows[:1]))) for name, e in entries.items()
@@ -132,7 +164,7 @@ def main() -> None:
         )
         best = dict(zip(entries, np.c_[rounds[..., :3].min(axis=0), rounds[..., 3:].max(axis=0)].tolist(), strict=True))
         heading(
-            "Serving abalone on one core",
+            f"Serving abalone on one core, over {protocol}",
             "Server",
             "mean ms",
             "p50 ms",
@@ -157,7 +189,23 @@ def main() -> None:
             batch / peers[:, 4].max(),
             stream / peers[:, 3].max(),
         )
-        row(name, *(f"{ratio:.1f}×" for ratio in ratios))
+        row(name, *(f"{ratio:.1f}×" if ratio else "" for ratio in ratios))
+
+
+def main() -> None:
+    case = abalone()
+    out, _ = trained("abalone", case.train, k=case.k)
+    rows = np.ascontiguousarray(case.queries.to_numpy()[:BATCH])
+    expected = nearvote.load(out).predict(rows)
+    np.savez(
+        WORK / "abalone.npz", x=case.train.drop("y").to_numpy(), y=np.unique(case.train["y"], return_inverse=True)[1]
+    )
+    for peer in ("mlserver", "kserve"):
+        subprocess.run(
+            [WORK / peer / "bin/python", PEERS / "pipeline.py", WORK / "abalone.npz", fitted(peer)], check=True
+        )
+    compare("gRPC", over_grpc(out), rows, expected)
+    compare("HTTP", over_http(out), rows, expected)
 
 
 if __name__ == "__main__":

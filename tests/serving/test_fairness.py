@@ -17,12 +17,11 @@ from nearvote_client.wire import request_for
 from samples import ABALONE_ROWS
 from servers import call_http, eventually, running, serving, serving_both
 
-MANY_ROWS = np.tile(ABALONE_ROWS, (5, 1))
-
 
 def own_connection(address):
     """Without probing for bandwidth, gRPC takes little of a reply that nobody reads."""
-    return grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1), ("grpc.http2.bdp_probe", 0)])
+    options = {"use_local_subchannel_pool": 1, "http2.bdp_probe": 0, "max_receive_message_length": -1}
+    return grpc.insecure_channel(address, [(f"grpc.{name}", value) for name, value in options.items()])
 
 
 def socket_to(address):
@@ -54,7 +53,7 @@ def test_idle_connections_make_room_for_another_caller(abalone):
 
 @pytest.mark.parametrize("transport", ["grpc", "http"])
 def test_callers_who_never_read_stay_within_the_budget_and_give_it_back(abalone, transport):
-    request = request_for(as_rows(MANY_ROWS), {})
+    request = request_for(as_rows(np.tile(ABALONE_ROWS, (2, 1))), {})
     request.neighbors = True
     body = json.dumps({"rows": ABALONE_ROWS.tolist(), "neighbors": True})
     head = "POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: "
@@ -74,3 +73,9 @@ def test_callers_who_never_read_stay_within_the_budget_and_give_it_back(abalone,
                 assert len(client.predict(ABALONE_ROWS[:200])) == 200
                 assert budget.total <= budget.limit
         eventually(lambda: budget.total == 0)
+
+
+def test_a_caller_who_reads_is_never_refused_for_the_size_of_its_own_replies(abalone):
+    rows = np.tile(ABALONE_ROWS, (25, 1))
+    with serving(abalone, allow_neighbors=True, max_request_bytes=2**22) as address, Client(address) as client:
+        assert len(client.predict(rows, neighbors=True).neighbors.rows) == len(rows)

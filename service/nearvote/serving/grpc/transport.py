@@ -161,7 +161,6 @@ class GrpcCall:
                 if not self.method.streams:
                     return self._finish(grpc.StatusCode.OK, response=response)
                 self._sent = waiting.popleft()
-                self.buffered -= self._sent.size + len(response)
                 self._send(response, more=bool(waiting) and waiting[0].response is not None)
         if self._held or self._receiving:
             return
@@ -203,7 +202,10 @@ class GrpcCall:
         self._start(operations, self._on_sent)
 
     def _on_sent(self, _: Any) -> None:
-        if self._sent and self._sent.reserved:
+        """Only now is there room for the next request, or two large replies would exceed a connection's budget."""
+        assert self._sent is not None
+        self.buffered -= self._sent.size + len(self._sent.response or b"")
+        if self._sent.reserved:
             self.owner.release(self._sent)
         self._sending, self._sent = False, None
         self.advance()

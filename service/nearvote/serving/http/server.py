@@ -4,6 +4,7 @@ import asyncio
 import logging
 import ssl
 import threading
+import time
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any, TypeVar
@@ -34,8 +35,7 @@ class HttpServer:
         self._core, self._handler = core, Handler(core)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="nearvote-http", daemon=True)
-        self._connections: dict[web.RequestHandler, None] = {}
-        """The one that has been silent longest comes first."""
+        self._last_heard: dict[web.RequestHandler, float] = {}
 
     @property
     def has_open_calls(self) -> bool:
@@ -92,21 +92,19 @@ class HttpServer:
         await self._runner.cleanup()
 
     async def _handle(self, route: Route, request: web.Request) -> web.StreamResponse:
-        self._connections.pop(request.protocol, None)
-        self._connections[request.protocol] = None
+        self._last_heard[request.protocol] = time.monotonic()
         return await self._handler.handle(route, request)
 
     def _new_connection(self) -> web.RequestHandler:
         """A connection has one call at a time. Past the limit on those, the longest silent one makes room."""
-        assert self._runner.server is not None
-        most = self._core.options.max_calls
-        if len(self._connections) >= most:
-            self._connections = {each: None for each in self._connections if each.transport}
-        while len(self._connections) >= most:
-            self._connections.pop(silent := next(iter(self._connections)))
-            if silent.transport:
-                silent.transport.abort()
-        self._connections[connection := self._runner.server()] = None
+        server, most, now = self._runner.server, self._core.options.max_calls, time.monotonic()
+        assert server is not None
+        if len(server.connections) >= most or len(self._last_heard) >= 2 * most:
+            self._last_heard = {each: self._last_heard.get(each, now) for each in server.connections if each.transport}
+            for silent in sorted(self._last_heard, key=self._last_heard.__getitem__, reverse=True)[most - 1 :]:
+                if silent.transport:
+                    silent.transport.abort()
+        self._last_heard[connection := server()] = now
         return connection
 
 
