@@ -4,6 +4,7 @@ import json
 import queue
 import socket
 from contextlib import ExitStack
+from itertools import chain
 
 import grpc
 import numpy as np
@@ -29,17 +30,23 @@ def socket_to(address):
     return socket.create_connection((host, int(port)), timeout=30)
 
 
-def test_idle_streams_make_room_for_another_caller(abalone):
+def test_idle_streams_make_room_for_another_caller_and_for_health(abalone):
+    silence, request = queue.Queue(), request_for(as_rows(ABALONE_ROWS[:1]), {})
     with serving(abalone, max_calls=16) as address, own_connection(address) as channel, Client(address) as client:
-        silence, stub, request = queue.Queue(), Stub(channel), request_for(as_rows(ABALONE_ROWS[:1]), {})
-        streams = [stub.stream(iter(silence.get, None)) for _ in range(16)]
+        stub = Stub(channel)
+        streams = [
+            stub.stream(chain([PredictStreamRequest(request=request)], iter(silence.get, None))) for _ in range(16)
+        ]
         try:
-            eventually(lambda: stub.predict.future(request).code() == grpc.StatusCode.RESOURCE_EXHAUSTED)
+            assert all(next(stream).response.version for stream in streams)
+            assert stub.predict.future(request).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+            assert channel.unary_unary("/grpc.health.v1.Health/Check").future(b"").code() == grpc.StatusCode.OK
             assert len(client.predict(ABALONE_ROWS[:1])) == 1
         finally:
             for stream in streams:
                 stream.cancel()
                 silence.put(None)
+        eventually(lambda: stub.predict.future(request).code() == grpc.StatusCode.OK)
 
 
 def test_idle_connections_make_room_for_another_caller(abalone):

@@ -179,19 +179,6 @@ def test_overload_is_refused_while_health_and_accepted_calls_are_answered(slow_m
         assert Stub(channel).predict(request).version
 
 
-def test_open_calls_are_bounded_but_health_gets_through(abalone):
-    with serving(abalone, max_calls=2) as address, grpc.insecure_channel(address) as channel:
-        silence, stub = queue.Queue(), Stub(channel)
-        request = request_for(as_rows(ABALONE_ROWS[:1]), {})
-        streams = [stub.stream(iter(silence.get, None)) for _ in range(2)]
-        eventually(lambda: stub.predict.future(request).code() == grpc.StatusCode.RESOURCE_EXHAUSTED)
-        assert health_pb2_grpc.HealthStub(channel).Check(CHECK).status == STATUS.SERVING
-        for stream in streams:
-            stream.cancel()
-            silence.put(None)
-        eventually(lambda: stub.predict.future(request).code() == grpc.StatusCode.OK)
-
-
 def test_a_huge_batch_holds_up_no_single_row_and_is_dropped_at_its_deadline(slow_model):
     request = request_for(as_rows(np.tile(X, (5, 1))), {})
     with (
