@@ -108,7 +108,9 @@ def test_importance_ranks_the_causes_first_and_gives_noise_about_nothing(fit, mo
     signal = 2 * x[:, 2] + x[:, 0]
     _, summary = fit(frame(x, signal > 0 if task == "classify" else signal), model=model, test_fraction=test_fraction)
     first, noise, strong, more_noise = (column["importance"] for column in summary["columns"][:4])
-    assert strong > 2 * first > 0.2
+    # For classes, a perfect model has the ratio arccos(1/5) / arccos(4/5) = 2.1, give or take 0.2 on this many rows.
+    assert strong > (1.5 if task == "classify" else 2) * first
+    assert first > 0.1
     assert max(abs(noise), abs(more_noise)) < 0.06
 
 

@@ -90,7 +90,6 @@ class Worker:
 
     def _serve_for(self, seconds: float, condition: Callable[[], bool] = lambda: True) -> None:
         deadline = time.monotonic() + seconds
-        self._grpc.turn(0)
         self._serve_while(lambda: time.monotonic() < deadline and condition())
 
     def _repeat(self, seconds: float, chore: Callable[[], None]) -> None:
