@@ -12,6 +12,7 @@ from http.client import HTTPConnection, HTTPSConnection
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from nearvote.serving.core import Core
 from nearvote.serving.http.infer import JSON_LENGTH
 from nearvote.serving.settings import Ports, ServeOptions, named_directories
 from nearvote.serving.worker import Worker
@@ -22,7 +23,7 @@ NEARVOTE = [sys.executable, "-m", "nearvote"]
 @contextmanager
 def running(*directories, **options):
     """Yields the worker and its ports."""
-    worker = Worker(named_directories(list(map(str, directories))), ServeOptions(reload_seconds=0.02, **options))
+    worker = Worker(Core(named_directories(list(map(str, directories))), ServeOptions(reload_seconds=0.02, **options)))
     ports, thread = worker.listen(Ports(0, 0)), threading.Thread(target=worker.run)
     thread.start()
     try:

@@ -20,6 +20,7 @@ from nearvote.results import (
     TrainResult,
     UpdateResult,
     VersionsResult,
+    refusal_of,
 )
 from nearvote_client.results import Prediction
 from nearvote_client.rows import OnMissing
@@ -239,9 +240,6 @@ def _folder(directory: str | Path) -> Path:
 
 
 def _warning_if_refused(result: TrainResult, promote: bool | None) -> TrainResult:
-    if promote is None and not result["promoted"] and result["retraining"]:
-        reasons = " ".join(result["retraining"]["objections"])
-        warnings.warn(
-            f"{result['version']} was saved but not promoted. {reasons} promote=True forces it.", stacklevel=3
-        )
+    if refusal := refusal_of(result, promote):
+        warnings.warn(f"{refusal} promote=True forces it.", stacklevel=3)
     return result

@@ -26,6 +26,7 @@ from nearvote.tables.arrays import read_frame
 from nearvote.training.data.roles import NAMED_ID
 from nearvote.training.data.targets import Target
 from nearvote_client.errors import InvalidInputError, quoted
+from nearvote_client.frames import is_pandas
 from nearvote_client.results import Prediction
 
 Keywords = ParamSpec("Keywords")
@@ -100,7 +101,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """A frame keeps its raw columns, and anything else must be numbers. An array's columns are x0, x1 and so on."""
         if hasattr(X, "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            part = read_frame(X.reset_index(drop=True) if hasattr(X, "iloc") else X, "X")
+            part = read_frame(X.reset_index(drop=True) if is_pandas(X) else X, "X")
             return part.frame.with_columns(
                 part.frame[name].cast(pl.String).cast(pl.Categorical) for name in part.categorical
             )

@@ -332,3 +332,10 @@ class SavedScores(TypedDict):
     prior: list[float]
     """The share of each class, or the mean."""
     positive: int
+
+
+def refusal_of(result: TrainResult, promote: bool | None) -> str:
+    """Why the comparison with the current version kept this one from being promoted. It is empty if it did not."""
+    if promote is not None or result["promoted"] or not result["retraining"]:
+        return ""
+    return f"{result['version']} was saved but not promoted. {' '.join(result['retraining']['objections'])}"

@@ -19,12 +19,13 @@ def demo() -> None:
     with tempfile.TemporaryDirectory(prefix="nearvote-demo-") as folder:
         with progress() as report:
             from nearvote.commands.train import train
+            from nearvote.serving.core import Core
             from nearvote.serving.worker import Worker
 
             result = train(ABALONE, TrainOptions(target="sex", out=Path(folder)), report)
         show_results(result)
         defaults = ServeOptions.model_construct()  # whatever the environment says
-        worker = Worker({"abalone": Path(folder)}, defaults)
+        worker = Worker(Core({"abalone": Path(folder)}, defaults))
         address = f"127.0.0.1:{worker.listen(Ports(0)).grpc}"
         server = threading.Thread(target=worker.run)
         server.start()

@@ -15,6 +15,7 @@ from nearvote.cli.summaries import show_evaluation, show_next_step, show_trainin
 from nearvote.cli.terminal import complain, progress, say, show_json, show_notes
 from nearvote.commands.inherited import with_inherited
 from nearvote.options import EvaluateOptions, PredictOptions, TrainOptions, UpdateOptions
+from nearvote.results import refusal_of
 from nearvote_client.errors import InvalidInputError
 
 
@@ -29,9 +30,8 @@ def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
         show_json(result)
     else:
         show_training(result, Path(options.out))
-    if options.promote is None and not result["promoted"] and result["retraining"]:
-        reasons = " ".join(result["retraining"]["objections"])
-        complain(f"{result['version']} was saved but not promoted. {reasons} --promote forces it.")
+    if refusal := refusal_of(result, options.promote):
+        complain(f"{refusal} --promote forces it.")
         raise typer.Exit(1)
 
 

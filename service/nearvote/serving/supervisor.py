@@ -104,9 +104,10 @@ def _probe(options: ServeOptions, port: int, probes: ExitStack) -> int:
 
 def _load_worker(directories: dict[str, Path], options: ServeOptions, fall_back: bool, copies: Path | None) -> "Worker":
     """Also sets up the process, which the worker has to itself."""
-    from nearvote.serving.worker import Worker  # a supervisor does without Faiss and numba
+    from nearvote.serving.core import Core  # a supervisor does without Faiss and numba
+    from nearvote.serving.worker import Worker
 
-    worker = Worker(directories, options, fall_back=fall_back, copies=copies)
+    worker = Worker(Core(directories, options, fall_back=fall_back, copies=copies))
     _on_stop_signal(worker.stop)
     _on_hangup(worker.reload)
     with suppress(ImportError, ValueError, OSError):  # The usual 1,024 files are fewer than the calls that may be open.

@@ -3,12 +3,11 @@
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nearvote.serving.core import Core
 from nearvote.serving.grpc.server import GrpcServer
-from nearvote.serving.settings import Ports, ServeOptions
+from nearvote.serving.settings import Ports
 from nearvote.serving.telemetry.metrics import Report
 
 if TYPE_CHECKING:
@@ -21,18 +20,11 @@ _IDLE_SECONDS = 0.1
 class Worker:
     """Create it, `listen`, `run`, then `close`. Any thread or signal handler may call `stop` and `reload`."""
 
-    def __init__(
-        self,
-        directories: dict[str, Path],
-        options: ServeOptions,
-        *,
-        fall_back: bool = False,
-        copies: Path | None = None,
-    ) -> None:
-        self.core = Core(directories, options, fall_back=fall_back, copies=copies)
+    def __init__(self, core: Core) -> None:
+        self.core = core
         self._grpc = GrpcServer(self.core)
         self._http: HttpServer | None = None
-        if options.http_port is not None:
+        if core.options.http_port is not None:
             from nearvote.serving.http import server  # aiohttp takes time and memory that gRPC alone does without
 
             self._http = server.HttpServer(self.core)

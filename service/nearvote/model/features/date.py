@@ -64,7 +64,6 @@ class DateFeature(ScaledFeature):
 
     expected = "a date"
     is_moment = True
-    takes_numbers = True
 
     @property
     def encoding(self) -> Encoding:  # type: ignore[override]

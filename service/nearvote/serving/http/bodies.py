@@ -16,12 +16,16 @@ MOST_CELLS = 2**22
 """A cell can take two bytes of JSON and thirty of memory, so the size of a body alone does not bound that."""
 
 
+def check_cells(count: int) -> None:
+    if count > MOST_CELLS:
+        raise TooLargeError(f"a message may hold {MOST_CELLS:,} cells, and this one has more; split it")
+
+
 def decoded(body: bytes, decoder: "msgspec.json.Decoder[Body]", loaded: LoadedVersion) -> Body:
     if len(body) > 2 * loaded.max_rows:
         if body.count(b"[") + body.count(b"{") > 2 * (loaded.max_rows + len(loaded.manifest.columns)):
             raise TooLargeError(f"a message may hold {loaded.max_rows:,} rows, and this one has more; split it")
-        if body.count(b",") > MOST_CELLS:
-            raise TooLargeError(f"a message may hold {MOST_CELLS:,} cells, and this one has more; split it")
+        check_cells(body.count(b","))
     try:
         return decoder.decode(body)
     except msgspec.ValidationError as error:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from nearvote.serving.exchange import Query
-from nearvote.serving.http.bodies import MOST_CELLS, Cell, decoded
+from nearvote.serving.http.bodies import Cell, check_cells, decoded
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote_client.errors import InvalidInputError, TooLargeError
@@ -83,8 +83,8 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
         raise TooLargeError(f"as JSON, the answers to only {most:,} rows fit a response; split the request")
     if objects and request.names:
         raise InvalidInputError("names is for rows that are lists")
-    if len(objects) > 1 and len(objects) * len(set().union(*objects)) > MOST_CELLS:  # Each gets every other's keys.
-        raise TooLargeError(f"a message may hold {MOST_CELLS:,} cells, and this one has more; split it")
+    if len(objects) > 1:
+        check_cells(len(objects) * len(set().union(*objects)))  # Each gets every other's keys.
     return JsonQuery(loaded, as_rows(request.rows, request.names), request.neighbors, request.missing == "flag", 0)
 
 
