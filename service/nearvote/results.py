@@ -339,3 +339,9 @@ def refusal_of(result: TrainResult, promote: bool | None) -> str:
     if promote is not None or result["promoted"] or not result["retraining"]:
         return ""
     return f"{result['version']} was saved but not promoted. {' '.join(result['retraining']['objections'])}"
+
+
+def ranked_importances(summary: Summary) -> dict[str, float]:
+    """By column, for those that were measured, with the most important first."""
+    measured = [(each["column"], value) for each in summary["columns"] if (value := each.get("importance")) is not None]
+    return dict(sorted(measured, key=lambda pair: pair[1], reverse=True))

@@ -15,6 +15,7 @@ from nearvote.results import (
     Summary,
     TrainResult,
     Validation,
+    ranked_importances,
 )
 
 _MOST_LISTED = 30
@@ -76,11 +77,10 @@ def show_results(result: Summary) -> None:
     if result["test"]["rows"]:
         section(f"Hold-out, {result['test']['rows']:,} rows")
         _show_scores(result["test"], {"rows": 0})
-    measured = {each["column"]: value for each in result["columns"] if (value := each.get("importance")) is not None}
+    measured = ranked_importances(result)
     if len(measured) > 1:
         section("The features that matter most (the error that shuffling each adds)")
-        ranked = sorted(measured, key=measured.__getitem__, reverse=True)[:5]
-        show_table([], ([name, share(measured[name])] for name in ranked))
+        show_table([], ([name, share(measured[name])] for name in list(measured)[:5]))
 
 
 def show_next_step(result: TrainResult, directory: Path) -> None:

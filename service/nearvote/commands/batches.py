@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nearvote.evaluation.measures import block_rows
 from nearvote.model.arrays import Digests
 from nearvote.model.features.schema import Schema
 from nearvote.options import ReadOptions
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from nearvote.model.model import Model
 
 _TASK_ROWS = 32_768
-_BATCH_PROBABILITIES = 2**22
 
 
 class Batch(NamedTuple):
@@ -46,7 +46,7 @@ class Answers(NamedTuple):
 
 
 def batches_of(source: Source, schema: Schema, options: ReadOptions, class_count: int) -> Iterator[Table]:
-    most = _BATCH_PROBABILITIES // max(class_count, 1)
+    most = block_rows(class_count)
     for table in read_batches(source, options, expect=schema.columns, decimal=schema.decimal):
         for start in range(0, len(table), most):
             yield table if len(table) <= most else table.take(np.arange(start, min(start + most, len(table))))

@@ -14,6 +14,13 @@ from nearvote.model.arrays import Floats
 
 Array = NDArray[Any]
 
+_BLOCK_PROBABILITIES = 2**22
+
+
+def block_rows(class_count: int) -> int:
+    """How many rows to answer at once, so that memory does not grow with rows x classes."""
+    return _BLOCK_PROBABILITIES // max(class_count, 1)
+
 
 def count_each(codes: Array, size: int, weights: Array | None = None) -> Array:
     """`np.bincount` for each row of a matrix."""

@@ -31,12 +31,12 @@ def _groups(table: Table, column: str, rows: Ints) -> tuple[Ints, list[str]]:
     """Each row's group, and their names. Numbers with many values go by quartile."""
     codes, names, _ = table.column(column).texts()
     codes = codes[rows]
-    if table.kind(column) == "number":  # Texts are in alphabetical order, in which 10 comes before 9.
-        numbers, first = np.unique(table.numbers(column)[rows], return_index=True)
-        names = [names[int(code)] for code in codes[first[~np.isnan(numbers)]]]
-        codes = np.searchsorted(numbers, table.numbers(column)[rows]).astype(np.float64)
-    if len(np.unique(codes)) > SHOWN_CLASSES and table.kind(column) == "number":
-        numbers = table.numbers(column)[rows]
+    numbers = table.numbers(column)[rows] if table.kind(column) == "number" else None
+    if numbers is not None:  # Texts are in alphabetical order, in which 10 comes before 9.
+        distinct, first = np.unique(numbers, return_index=True)
+        names = [names[int(code)] for code in codes[first[~np.isnan(distinct)]]]
+        codes = np.searchsorted(distinct, numbers).astype(np.float64)
+    if numbers is not None and len(np.unique(codes)) > SHOWN_CLASSES:
         cuts = np.unique(np.nanquantile(numbers, np.linspace(0, 1, 5), method="nearest"))
         codes = np.where(np.isnan(numbers), np.nan, np.searchsorted(cuts[1:-1], numbers))
         names = [f"{'over' if n else 'from'} {low:g} to {high:g}" for n, (low, high) in enumerate(pairwise(cuts))]

@@ -5,7 +5,7 @@ import numpy as np
 from nearvote.evaluation.confusion import ANOTHER
 from nearvote.evaluation.scores import figure_named
 from nearvote.report.filters import model_name, number, percent, score, shorten
-from nearvote.results import Confusion, Report, Scorecard, Subgroup, Validation
+from nearvote.results import Confusion, Report, Scorecard, Subgroup, Validation, ranked_importances
 from nearvote.training.plot_data import Dots, Plane
 
 
@@ -151,10 +151,10 @@ def worst_subgroup(groups: list[Subgroup]) -> str:
 
 
 def importance(report: Report) -> str:
-    measured = {each["column"]: value for each in report["columns"] if (value := each.get("importance")) is not None}
+    measured = ranked_importances(report)
     if not measured:
         return f"The model uses {len(report['features']):,} of the {len(report['columns']):,} columns."
-    ranked = sorted(measured, key=measured.__getitem__, reverse=True)
+    ranked = list(measured)
     leading = [_name(name) for name in ranked[:3] if measured[name] >= max(0.01, measured[ranked[0]] / 4)]
     if not leading:
         return "No single column matters much by itself."

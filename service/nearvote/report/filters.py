@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from nearvote.evaluation.scores import figure_named
+from nearvote.evaluation.scores import figure_named, share
 
 _ABSENT = "–"
 _MODEL_NAMES = {
@@ -28,8 +28,8 @@ def number(value: float | None) -> str:
     return f"{value:,.{3 if abs(value) < 10 else 1 if abs(value) < 1000 else 0}f}"
 
 
-def percent(share: float | None) -> str:
-    return _ABSENT if share is None else f"{share:z.1%}"
+def percent(value: float | None) -> str:
+    return _ABSENT if value is None else share(value)
 
 
 def score(value: float | None, name: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearvote.evaluation.measures import block_rows
 from nearvote.evaluation.overlap import Unaided, answer_unaided
 from nearvote.evaluation.scorer import Scorer, estimate_of
 from nearvote.evaluation.scoring import FairScoring
@@ -16,9 +17,6 @@ from nearvote.tables import Table
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.gaps import GapCount
 from nearvote.training.data.training_set import TrainingSet
-
-BLOCK_PROBABILITIES = 2**22
-"""Rows are answered in blocks of this many rows x classes, so that memory does not grow with their product."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,7 @@ class HoldOut:
         """`keys` holds the identifiers of rows from a separate table, which the model may have learnt from."""
         prior, asked = training.data.prior(), [training.score.name]
         scoring, gaps, answers = FairScoring(lambda: Scorer(model, prior, training.positive, asked)), GapCount(), []
-        step = BLOCK_PROBABILITIES // max(len(model.classes), 1)
+        step = block_rows(len(model.classes))
         for block in (slice(start, start + step) for start in range(0, len(test), step)):
             rows = test.rows.take(block)
             if keys is None:

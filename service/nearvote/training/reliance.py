@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from nearvote.evaluation.measures import block_rows
 from nearvote.model.arrays import Floats
 from nearvote.model.model import Model
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import sample_of
-from nearvote.training.holdout import BLOCK_PROBABILITIES
 from nearvote_client.rows import Rows
 
 MOST_FEATURES = 40
@@ -23,7 +23,7 @@ def importances(model: Model, test: Dataset, unexplained: Floats) -> dict[str, f
     places = np.sort(np.argsort(unexplained, kind="stable")[:MOST_FEATURES]).tolist()
     usable = np.flatnonzero(test.targets < len(model.classes)) if model.classes else np.arange(len(test))
     most = _ROWS_IF_LARGE if model.search.points.vectors.size > _LARGE else _ROWS
-    data = test.take(sample_of(usable, min(most, BLOCK_PROBABILITIES // max(len(model.classes), 1))))
+    data = test.take(sample_of(usable, min(most, block_rows(len(model.classes)))))
     if len(data) < 2 or not np.ptp(data.targets):
         return {}
     truth = (
