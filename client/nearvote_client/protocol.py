@@ -30,8 +30,11 @@ def error_of(status: str, message: str) -> errors.NearvoteError:
 
 
 def names_version(asked: str, version: str) -> bool:
-    """Whether `asked` means this version: in full, as in `v3-9f2c1a`, or by its number, as in `v3`."""
-    return asked in (version, version.partition("-")[0])
+    """Whether `asked` means this version: in full, as in `v3-9f2c1a`, or by its number, as in `v3`.
+
+    To ask for none is to accept any.
+    """
+    return asked in ("", version, version.partition("-")[0])
 
 
 def read_tokens(path: Path) -> dict[str, str]:

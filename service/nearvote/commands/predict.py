@@ -88,8 +88,9 @@ class TablePrediction:
         ) as client:
             info = client.get_model()
             schema = _schema_of(info)
-            version = info.version if names_version(options.version or info.version, info.version) else options.version
-            predict = partial(client.predict, missing="flag", version=version or "")
+            asked = options.version or ""
+            version = info.version if names_version(asked, info.version) else asked
+            predict = partial(client.predict, missing="flag", version=version)
             for batch in self._batches(schema, info.classes):
                 with naming_lines(batch.table):
                     answers = answer_rows(predict, batch.rows, options.keep_going)

@@ -45,7 +45,7 @@ def outputs_of(loaded: LoadedVersion, wanted: Sequence[str] = ()) -> dict[str, O
 
 
 def serves(loaded: LoadedVersion, version: str) -> bool:
-    return names_version(version or loaded.model.version, loaded.model.version)
+    return names_version(version, loaded.model.version)
 
 
 def model_metadata(loaded: LoadedVersion, version: str) -> dict[str, object]:

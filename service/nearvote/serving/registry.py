@@ -54,7 +54,7 @@ class LoadedVersion:
 
     def check(self, rows: int, *, version: str, named: bool, neighbors: bool = False) -> None:
         """Refuse a request that this version must not answer, before its values are looked at."""
-        if version and not names_version(version, self.model.version):
+        if not names_version(version, self.model.version):
             raise VersionMismatchError(
                 f"version {quoted(version)} was asked for, but {self.model.version} is being served"
             )

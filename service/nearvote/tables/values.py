@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from nearvote.model.features.amounts import AMOUNT
+from nearvote.model.features.amounts import AMOUNT, DecimalMarkError
 from nearvote.model.features.cells import DecimalMark
 from nearvote.model.features.feature import ColumnValues
 from nearvote.tables.column import Column
@@ -52,11 +52,7 @@ class ColumnReader:
         bare = self.column.bare_numbers(mark)
         if bare.null_count() == self.column.cells.null_count():
             return ColumnValues(bare.to_numpy())
-        values = self._each_spelling(lambda text: read(text, mark), bare)
-        hinted = {
-            row: f"{why} (--decimal sets it)" if "decimal mark" in why else why for row, why in values.problems.items()
-        }
-        return values._replace(problems=hinted)
+        return self._each_spelling(lambda text: read(text, mark), bare)
 
     def seconds(self, read: Callable[[str], float]) -> ColumnValues:
         cells = self.column.cells
@@ -110,7 +106,7 @@ class ColumnReader:
                 parsed.append(read(text))
             except ValueError as error:
                 parsed.append(math.nan)
-                refused[text] = str(error)
+                refused[text] = f"{error} (--decimal sets it)" if isinstance(error, DecimalMarkError) else str(error)
         values = texts.replace_strict(
             unread, pl.Series(parsed, dtype=pl.Float64), default=None, return_dtype=pl.Float64
         )

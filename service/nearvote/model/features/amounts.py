@@ -22,6 +22,10 @@ _MATCH = re.compile(AMOUNT).match
 _SIGNS = {"": 1, "+": 1, "-": -1, "−": -1, "()": -1}
 
 
+class DecimalMarkError(ValueError):
+    """The text would be a number under the other decimal mark."""
+
+
 class Amount(NamedTuple):
     sign: int
     digits: str
@@ -62,7 +66,7 @@ def parse_amount(text: str, decimal: DecimalMark, unit: str) -> float:
     if amount is None:
         raise ValueError(f"expected a number, got {quoted(text)}")
     if not is_number(amount.digits, decimal):
-        raise ValueError(f'expected a number with the decimal mark "{decimal}", got {quoted(text)}')
+        raise DecimalMarkError(f'expected a number with the decimal mark "{decimal}", got {quoted(text)}')
     value = amount.sign * parse_number(amount.digits, decimal)
     if unit_key(amount.unit) in ("", unit_key(unit)):
         return value

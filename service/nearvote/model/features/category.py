@@ -73,9 +73,8 @@ class CategoryFeature(VocabularyFeature):
                 return float(len(self.levels))
         return math.nan if is_missing(text) else UNSEEN
 
-    def as_found_in(self, column: TableColumn) -> Self:
+    def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
         """pandas reads the levels `NA` and `None` as gaps, so a feature that has either must accept a gap."""
-        read = self.read_column(column)
         has_gaps = np.isnan(read.values).any() or any(
             self.is_gap(text) or text in ("NA", "None") for text in read.texts
         )
@@ -89,8 +88,8 @@ class CategoryFeature(VocabularyFeature):
 
     def identities(self, column: ColumnValues) -> Floats:
         levels, numbers = self.spellings(count_texts(column)), {"": math.nan}
-        recode = [numbers.setdefault(levels.get(text, ""), len(numbers)) for text in column.texts]
-        return np.array([*recode, math.nan])[np.nan_to_num(column.values, nan=len(recode)).astype(np.intp)]
+        by_text = [numbers.setdefault(levels.get(text, ""), len(numbers)) for text in column.texts]
+        return column.recoded(by_text, math.nan)
 
     def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
         """That a cell is missing often says something, so gaps are a level. Without any, the commonest fills one."""

@@ -83,9 +83,8 @@ class DateFeature(ScaledFeature):
     def read_column(self, column: TableColumn) -> ColumnValues:
         return column.dates(self.date_format, self.is_gap)[0]
 
-    def as_found_in(self, column: TableColumn) -> Self:
-        read, date_format = column.dates(None, self.is_gap)
-        return replace(self, optional=self.optional or bool(np.isnan(read.values).any()), date_format=date_format)
+    def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
+        return replace(super().as_found_in(column, read), date_format=column.dates(None, self.is_gap)[1])
 
     def as_time_axis(self) -> Self:
         return replace(self, orders_rows=True)

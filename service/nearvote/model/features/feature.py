@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from types import MappingProxyType
-from typing import ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.features.cells import DecimalMark, is_number, parse_number
@@ -38,6 +39,10 @@ class ColumnValues(NamedTuple):
     texts: Sequence[str] = ()
     problems: Mapping[int, str] = MappingProxyType({})
     """For each row of a table whose cell cannot be read, why. Its value is then NaN."""
+
+    def recoded(self, by_text: ArrayLike, gap: Any) -> NDArray[Any]:
+        """For each cell of a column of texts, its text's entry in `by_text`, or `gap` if it is missing."""
+        return np.append(by_text, gap)[np.nan_to_num(self.values, nan=len(self.texts)).astype(np.intp)]
 
 
 class TableColumn(Protocol):
@@ -149,9 +154,9 @@ class Feature(ABC):
     def read_column(self, column: TableColumn) -> ColumnValues:
         """All of a table's cells for this feature."""
 
-    def as_found_in(self, column: TableColumn) -> Self:
-        """This feature, with what the training table shows of how its cells are written."""
-        return replace(self, optional=self.optional or bool(np.isnan(self.read_column(column).values).any()))
+    def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
+        """This feature, with what the training table shows of how its cells are written. `read` is their values."""
+        return replace(self, optional=self.optional or bool(np.isnan(read.values).any()))
 
     def as_time_axis(self) -> Self:
         """This feature, knowing that the table runs forward in it. Called only if it `is_moment`."""

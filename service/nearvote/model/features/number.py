@@ -78,8 +78,8 @@ class NumberFeature(ScaledFeature):
             return read._replace(values=np.where(np.isin(read.values, self.gap_numbers), np.nan, read.values))
         return read
 
-    def as_found_in(self, column: TableColumn) -> Self:
-        return replace(super().as_found_in(column), float32=column.is_float32)
+    def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
+        return replace(super().as_found_in(column, read), float32=column.is_float32)
 
 
 def is_constant(column: Floats) -> bool:

@@ -80,8 +80,8 @@ def keys_of(table: Table, schema: Schema, identifiers: Sequence[str]) -> Digests
     keys = np.zeros((len(table), len(identifiers)), np.uint64)
     for place, name in enumerate(identifiers):
         if column := column_for(table, schema, name):
-            codes, texts, _ = table.column(column).texts()
-            keys[:, place] = identifier_keys([*texts, ""])[np.nan_to_num(codes, nan=len(texts)).astype(np.intp)]
+            cells = table.column(column).texts()
+            keys[:, place] = cells.recoded(identifier_keys(cells.texts), np.uint64(0))
     return keys
 
 

@@ -134,7 +134,7 @@ def _with_feature(table: Table, role: Role, is_claimed: bool, is_optional: bool,
         )
     feature = replace(table.feature(column, role.role), optional=is_optional)
     values = table.read(column, feature, remedy)
-    feature = feature.as_found_in(table.column(column))
+    feature = feature.as_found_in(table.column(column), values)
     found = found if found.kind == role.role else Description(role.role)
     if isinstance(feature, CategoryFeature):
         feature = replace(feature, keeps_case=options.case == "keep")

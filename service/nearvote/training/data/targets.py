@@ -127,13 +127,13 @@ def check_values(table: Table, data: Dataset, largest: float) -> None:
 
 
 def _read_labels(table: Table, column: str, target: Target) -> tuple[Floats, tuple[str, ...]]:
-    labels, (codes, texts, _) = target.labels(table, column), table.column(column).texts()
+    labels, cells = target.labels(table, column), table.column(column).texts()
     classes = sorted(set(labels.values()), key=_label_order)
     if len(classes) > MOST_CLASSES:
         raise InvalidInputError(f"{quoted(column)} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}")
     places = {label: float(place) for place, label in enumerate(classes)}
-    recode = np.array([*(places[labels[text]] if text in labels else np.nan for text in texts), np.nan])
-    return recode[np.nan_to_num(codes, nan=len(texts)).astype(np.intp)], tuple(classes)
+    by_text = [places[labels[text]] if text in labels else np.nan for text in cells.texts]
+    return cells.recoded(by_text, np.nan), tuple(classes)
 
 
 def _label_order(label: str) -> tuple[float, str]:
