@@ -1,5 +1,7 @@
 """Answers heavy requests on threads of their own, a block of rows at a time, so that callers can take turns."""
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +16,8 @@ from nearvote_client.results import Prediction, concatenate
 
 _TURN_SECONDS = 0.02
 _TURNS_WHEN_ALONE = 3
+_NICENESS = 10
+"""With every core at heavy work, a loop that has a single row to answer need not wait for a time slice to end."""
 _FEWEST_ROWS, _MOST_ROWS = 16, 2048
 
 
@@ -80,6 +84,8 @@ class Pool:
         self._changed.notify()
 
     def _run(self) -> None:
+        if sys.platform == "linux":  # Elsewhere this would slow the whole process.
+            os.nice(_NICENESS)
         while self._take_turn():
             pass
 
