@@ -161,6 +161,14 @@ def test_k_and_m_abbreviate_unless_every_cell_has_the_same(fit):
     assert values_of(model, ["300K", 300]) == [300, 300]
 
 
+@pytest.mark.parametrize(("name", "role"), [("zipcode", "category"), ("Postal Code", "category"), ("gzip", "number")])
+def test_numbers_under_the_name_of_a_postcode_are_levels(fit, name, role):
+    table = with_numbers([98178, 98125, 98028] * 12).rename({"x": name})
+    found = role_of(fit(table)[1], name)
+    assert (found["role"], found["option"]) == (role, "--numeric" if role == "category" else "")
+    assert role_of(fit(table, numeric=name)[1], name)["role"] == "number"
+
+
 def test_mixed_units_are_named(fit):
     table = with_numbers([f"{n}.5 {['kg', 'kg', 'lb'][n % 3]}" for n in range(60)])
     with pytest.raises(InvalidInputError, match='column "x": its numbers have different units, "kg" and "lb"'):
@@ -212,6 +220,7 @@ def test_a_target_may_have_a_unit_and_gaps_here_and_later(train):
         (["2h 50m", "19h", "5m"] * 12, "duration", ""),
         (["59:30", "1:02:03"] * 12, "duration", "minutes and seconds"),
         (["2020-04", "2021-01"] * 12, "date", ""),
+        (["20141013T000000", "20150225T093000Z"] * 12, "date", ""),
         (["Apr 2020", "May 2020"] * 12, "date", ""),
         (["13/04/2020", "01/05/2020"] * 12, "date", "day first"),
         (["1,5", "2,25"] * 12, "number", "decimal comma"),

@@ -20,7 +20,11 @@ _SHAPES = (
     f"{_DAY}[- ]{_MONTH}[- ]{_YEAR}",
     f"{_MONTH} {_DAY},? [0-9]{{4}}",
 )
-DATE = rf"^(?:{'|'.join(_SHAPES)})(?:[T ][0-9]{{1,2}}:[0-9]{{2}}[-+:.,0-9 ]*(?i:z|utc|[ap]m)?)?$"
+_TIME = "[T ][0-9]{1,2}:[0-9]{2}[-+:.,0-9 ]*(?i:z|utc|[ap]m)?"
+_WITHOUT_SEPARATORS = "[12][0-9]{3}[01][0-9][0-3][0-9]T[0-9]{4}[-+.0-9]*Z?"
+"""ISO 8601's basic form, as in 20141013T093000. Without its time it is a number."""
+
+DATE = rf"^(?:(?:{'|'.join(_SHAPES)})(?:{_TIME})?|{_WITHOUT_SEPARATORS})$"
 """What a stripped date looks like, in syntax that Python and polars read alike."""
 
 DATE_OR_PERIOD = f"{DATE}|^(?:{PERIOD}|{WEEK}|{_MONTH}[- ][12][0-9]{{3}}|(?:0?[1-9]|1[0-2])/[12][0-9]{{3}})$"

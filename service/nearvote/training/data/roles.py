@@ -26,6 +26,7 @@ _NAMED_ENTITY = re.compile(
     r"(?i)^(?:user|customer|client|member|patient|subject|participant|person|speaker|employee|student|account|session)"
     r"[\W_]?(?:id|no|nr|nbr|num|number|code|key|#)?$"
 )
+_NAMED_POSTCODE = re.compile(r"(?i)(?:^|[\W_])(?:zip|(?:zip|post|postal)[\W_]?code)$")
 _NAMED_DATE = re.compile("(?i)date|day|time|since|joined|created|updated|born")
 _FEWEST_ROWS_TO_JUDGE = 20
 _ROW_NUMBERS = "row numbers"
@@ -91,12 +92,13 @@ def _infer(table: Table, column: str) -> Role:
     if found.kind in ("category", "number") and _NAMED_ENTITY.search(column) and _names_entities(table, column):
         return Role(column, "left out", "named like an identifier", "--categorical or --id")
     if found.kind == "category":
-        texts = table.texts(column).drop_nulls()
-        if len(texts) >= _FEWEST_ROWS_TO_JUDGE and texts.n_unique() > len(texts) / 2:
+        if not _recur(table, column):
             reason = ", ".join(["most values differ, like names", *found.reasons])
             return Role(column, "left out", reason, _either([*found.options, "--text", "--categorical", "--id"]))
         if NAMED_ID.search(column):
             return Role(column, "left out", "named like an identifier", "--categorical or --id")
+    if found.kind == "number" and not found.unit and _NAMED_POSTCODE.search(column) and _recur(table, column):
+        return Role(column, "category", "named like a postcode", "--numeric")
     if found.kind == "number":
         read = table.feature(column, "number").read_column(table.column(column))
         if (found.doubt or read.problems) and NAMED_ID.search(column):
@@ -104,6 +106,12 @@ def _infer(table: Table, column: str) -> Role:
         if not found.unit and (reason := _numbers_identify(column, read.values)):
             return Role(column, "left out", reason, "--numeric, --categorical or --id")
     return Role(column, found.kind)
+
+
+def _recur(table: Table, column: str) -> bool:
+    """Whether the values recur as levels do. In a short table they get the benefit of the doubt."""
+    texts = table.texts(column).drop_nulls()
+    return len(texts) < _FEWEST_ROWS_TO_JUDGE or texts.n_unique() <= len(texts) / 2
 
 
 def _names_entities(table: Table, column: str) -> bool:
@@ -135,7 +143,8 @@ def _with_feature(table: Table, role: Role, is_claimed: bool, is_optional: bool,
     feature = replace(table.feature(column, role.role), optional=is_optional)
     values = table.read(column, feature, remedy)
     feature = feature.as_found_in(table.column(column), values)
-    found = found if found.kind == role.role else Description(role.role)
+    if found.kind != role.role:
+        found = Description(role.role).noting(role.reason, role.option) if role.reason else Description(role.role)
     if isinstance(feature, CategoryFeature):
         feature = replace(feature, keeps_case=options.case == "keep")
         found = _noting_spellings(found, table, column, feature.spellings(count_texts(values)), options)
