@@ -13,6 +13,7 @@ from nearvote.serving.grpc.open_inference import InferenceService
 from nearvote.serving.grpc.prediction_service import PredictionService
 from nearvote.serving.grpc.standard import Health, reflection_methods
 from nearvote.serving.grpc.transport import GrpcCall, GrpcExchange, Transport
+from nearvote.serving.grpc.uploads import Uploads
 from nearvote.serving.settings import address_of
 from nearvote_client.errors import InvalidInputError, NearvoteError, ResourceExhaustedError, TooLargeError
 from nearvote_client.protocol import MAX_RESPONSE_BYTES
@@ -41,6 +42,7 @@ class GrpcServer:
             ("grpc.enable_channelz", 0),
         ]
         self._transport = Transport(methods, self, channel_options)
+        self._uploads = Uploads(allowance=3 * core.budget.limit)
 
     @property
     def has_open_calls(self) -> bool:
@@ -63,6 +65,8 @@ class GrpcServer:
         transport.turn(0 if dispatcher.has_work else timeout)
         if dispatcher.has_work:
             dispatcher.work()
+        for call in self._uploads.excess(transport.calls, transport.health_calls):
+            self._evict(call)
 
     def close(self) -> None:
         self._transport.close()
@@ -96,9 +100,12 @@ class GrpcServer:
         victim = min((each for each in others if counts[each.peer] == most), key=lambda each: each.last_active)
         if not (most > own + 1 or (most > own and time.perf_counter() - victim.last_active > _IDLE_SECONDS)):
             raise ResourceExhaustedError("the server is overloaded with open calls; try again later")
-        others.discard(victim)
+        self._evict(victim)
+
+    def _evict(self, call: GrpcCall) -> None:
+        self._transport.open_like(call).discard(call)
         reason = ResourceExhaustedError("the server ended this call to make room for other callers")
-        victim.evict(self._core.call_log.failure_of(victim, reason))
+        call.evict(self._core.call_log.failure_of(call, reason))
 
     def _bind(self, port: int, credentials: grpc.ServerCredentials | None) -> int:
         address = address_of(self._core.options.host, port)

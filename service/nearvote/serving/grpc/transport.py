@@ -90,6 +90,8 @@ class GrpcCall:
     """For the method's own use."""
     buffered = 0
     finished = False
+    has_sent = False
+    """Whether a whole request has arrived."""
     _sent: GrpcExchange | None = None
     """The one whose reply is on its way."""
     _held = 0
@@ -117,6 +119,11 @@ class GrpcCall:
     @property
     def is_wanted(self) -> bool:
         return not self.finished and time.time() < self._event.call_details.deadline
+
+    @property
+    def awaits_request(self) -> bool:
+        """Whether nothing but the caller's next request, of which a part may have arrived, keeps the call open."""
+        return self._receiving and not self.finished and not self._exchanges
 
     def hold(self) -> None:
         self._held += 1
@@ -216,7 +223,7 @@ class GrpcCall:
         if message is not None and not self.finished:
             self._exchanges.append(exchange := GrpcExchange(self, message))
             self.buffered += exchange.size
-            self.last_active = exchange.started
+            self.last_active, self.has_sent = exchange.started, True
             self.owner.receive(exchange)
         if message is None or self.method.streams:
             self.advance()
