@@ -1,4 +1,4 @@
-"""How good the models are: beside a scikit-learn pipeline on the same split, and with `--tune full`."""
+"""How good the models are: beside LightGBM and a scikit-learn k-NN on the same splits, and with `--tune full`."""
 
 import sys
 from pathlib import Path
@@ -14,6 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from accuracy import beside_lightgbm, five_more
 from measure import heading, row, trained
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
@@ -76,13 +77,13 @@ def peer_score(path: Path, **options: Any) -> tuple[float, int]:
     return abs(search.score(as_frame(test), test.targets)), search.best_params_["knn__n_neighbors"]
 
 
-def defaults(folder: Path) -> None:
+def defaults() -> None:
     columns = ("Table", "score", "baseline", "nearvote", "k", "scikit-learn", "its k", "nearvote at its k")
     heading("Hold-out scores with default options", *columns)
     for name, target in TARGETS.items():
         options = {"target": target, "test_fraction": 0.2, **OPTIONS.get(name, {})}
-        theirs, their_k = peer_score(folder / name, **options)
-        ours, alike = (trained("quality", folder / name, k=k, **options)[1] for k in (None, their_k))
+        theirs, their_k = peer_score(PUBLIC / name, **options)
+        ours, alike = (trained("quality", PUBLIC / name, k=k, **options)[1] for k in (None, their_k))
         score = ours["cv"]["name"]
         figures = (ours["test"]["baseline"][score], ours["test"][score], theirs, alike["test"][score])
         plain, own, peer, same = (f"{x:.2%}" if score == "accuracy" else x for x in figures)
@@ -96,13 +97,13 @@ def error(table: Any, target: str, tune: str) -> tuple[float, float]:
     return mean, float(np.sqrt(mean * (1 - mean) / tests[0]["rows"]))
 
 
-def tuning(folder: Path) -> None:
+def tuning() -> None:
     heading("Hold-out error over three seeds", "Table", "k alone", "standard error", "`--tune full`", "change")
     magic, ratios = public("magic04.csv.gz"), []
     noise = np.random.default_rng(0).normal(size=(20, len(magic)))
     noisy = magic.with_columns(**{f"noise{n}": column for n, column in enumerate(noise)})
     for name, table, target in [
-        *((name, folder / name, target) for name, target in TUNED.items()),
+        *((name, PUBLIC / name, target) for name, target in TUNED.items()),
         ("magic with 20 noise columns", noisy, "class"),
     ]:
         (plain, spread), (tuned, _) = error(table, target, "k"), error(table, target, "full")
@@ -114,6 +115,6 @@ def tuning(folder: Path) -> None:
 if __name__ == "__main__":
     if not PUBLIC:
         sys.exit("Set NEARVOTE_DATA to a folder of the public tables; docs/performance.md lists them.")
-    for part in (defaults, tuning):
+    for part in (beside_lightgbm, five_more, defaults, tuning):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part(PUBLIC)
+            part()

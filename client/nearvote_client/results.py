@@ -18,6 +18,9 @@ ROW_ARRAYS: dict[str, np.dtype[Any]] = {
     "spread": np.dtype("<f8"),
     "novelty": np.dtype("<f8"),
     "needs_review": np.dtype("?"),
+    "lower": np.dtype("<f8"),
+    "upper": np.dtype("<f8"),
+    "in_set": np.dtype("?"),
 }
 """The fields of `Prediction` that have an entry per row, with their types on the wire."""
 
@@ -52,6 +55,11 @@ class Prediction:
     novelty: NDArray[np.float64]
     """The percentage of held-out rows that lay closer to the training data, 0 to 100."""
     needs_review: NDArray[np.bool_]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+    """The interval around each of `values`, which holds the truth for the share of rows that `--coverage` asked for."""
+    in_set: NDArray[np.bool_]
+    """Rows x classes, which `prediction_sets` and `label_sets` spell out. A model of format 1 has none of the three."""
     unseen: RowFeatures
     """For each row that has any, the features whose level did not occur in training."""
     neighbors: Neighbors | None = None
@@ -73,6 +81,25 @@ class Prediction:
         """The winning classes as text. Empty for regression."""
         return list(map(self.classes.__getitem__, self.winners.tolist()))
 
+    @cached_property
+    def prediction_sets(self) -> list[list[Any]]:
+        """For each row, the classes that cannot be ruled out at the model's coverage, in the target's own type.
+
+        A set with several classes is a doubt between them. An empty one says that no class is likely enough.
+        """
+        return self._sets_of(typed_labels(tuple(self.classes), self.label_type).tolist() if self.classes else [])
+
+    @cached_property
+    def label_sets(self) -> list[list[str]]:
+        """The same sets as text. Empty for regression."""
+        return self._sets_of(self.classes)
+
+    def _sets_of(self, classes: list[Any]) -> list[list[Any]]:
+        sets: list[list[Any]] = [[] for _ in self.in_set] if self.in_set.size else []
+        for row, code in zip(*(places.tolist() for places in self.in_set.nonzero()), strict=True):
+            sets[row].append(classes[code])
+        return sets
+
     def columns(self) -> dict[str, NDArray[Any]]:
         """The answers as named arrays, each with an entry per row. `nearvote predict` writes these."""
         columns = {"prediction": self.predictions}
@@ -84,16 +111,18 @@ class Prediction:
         for name, by_row in (("unseen", self.unseen), ("missing", self.missing)):
             columns[name] = np.full(len(self), "", object)
             columns[name][list(by_row)] = [" ".join(features) for features in by_row.values()]
-        return columns
+        return columns | ({"lower": self.lower, "upper": self.upper} if len(self.lower) else {})
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The answers as columns of plain values, for `pandas.DataFrame`, `polars.DataFrame` or `json.dumps`.
 
         The columns are `prediction`, a `probability_CLASS` for each class or else `spread`, `novelty`, `needs_review`,
-        `unseen` and `missing`. If neighbours were asked for, `neighbor_rows`, `neighbor_distances` and `neighbor_ids`
-        hold a list for each row.
+        `unseen`, `missing`, and `label_set` or else `lower` and `upper`. If neighbours were asked for,
+        `neighbor_rows`, `neighbor_distances` and `neighbor_ids` hold a list for each row.
         """
         columns = {name: column.tolist() for name, column in self.columns().items()}
+        if self.label_sets:
+            columns["label_set"] = self.label_sets
         if self.neighbors:
             columns["neighbor_rows"] = self.neighbors.rows.tolist()
             columns["neighbor_distances"] = self.neighbors.distances.tolist()
@@ -113,6 +142,9 @@ class Prediction:
             self.spread[rows],
             self.novelty[rows],
             self.needs_review[rows],
+            self.lower[rows],
+            self.upper[rows],
+            self.in_set[rows],
             _within(self.unseen, start, stop),
             near and Neighbors(near.rows[rows], near.distances[rows], near.ids[rows]),
             self.label_type,
@@ -176,6 +208,7 @@ class ModelInfo:
     decimal: str
     columns: list[str]
     neighbors_allowed: bool
+    coverage: float
     max_request_bytes: int
     max_rows: int
     max_rows_with_neighbors: int

@@ -88,6 +88,7 @@ def prediction_from(response: pb.PredictResponse) -> Prediction:
     arrays = {name: np.frombuffer(bytearray(getattr(packed, name)), dtype) for name, dtype in ROW_ARRAYS.items()}
     count, classes = len(arrays["novelty"]), list(response.classes)
     arrays["probabilities"] = arrays["probabilities"].reshape(count, len(classes))
+    arrays["in_set"] = arrays["in_set"].reshape(count, len(arrays["in_set"]) // count)
     neighbors = None
     if raw := packed.neighbor_rows:
         rows = np.frombuffer(bytearray(raw), "<i8").reshape(count, -1)

@@ -40,7 +40,7 @@ spec:
           livenessProbe: {grpc: {port: 50052, service: live}, periodSeconds: 10, timeoutSeconds: 5}
           resources:
             requests: {cpu: "1", memory: 512Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 2Gi}
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false

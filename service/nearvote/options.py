@@ -18,7 +18,7 @@ from pydantic import (
 
 from nearvote.evaluation.scores import SCORES, Task
 from nearvote.fields import option
-from nearvote.model.features.feature import Metric
+from nearvote.model.features.feature import Metric, Scale
 
 
 def listed(value: Any) -> tuple[str, ...]:
@@ -28,7 +28,7 @@ def listed(value: Any) -> tuple[str, ...]:
 
 
 Names = Annotated[Sequence[str], BeforeValidator(listed)]
-Limits = Annotated[
+NamedNumbers = Annotated[
     Sequence[str] | Mapping[str, float],
     BeforeValidator(
         lambda value: listed(starmap("{}={}".format, value.items()) if isinstance(value, Mapping) else value)
@@ -41,10 +41,10 @@ Label = Annotated[
 Ids = Annotated[str | int | Path | Iterable[str | int], PlainValidator(listed)]
 AnyPath = Annotated[str | Path, AfterValidator(lambda path: Path(path).expanduser())]
 
-Algorithm = Literal["naive-bayes", "linear-svm", "knn", "svm", "mlp"]
+Algorithm = Literal["naive-bayes", "linear", "linear-svm", "knn", "svm", "boosted-trees", "mlp"]
 """From the simplest to the most complex. Each but `knn` has a module in `training/challengers/`."""
 
-_FOR_KNN = ("k", "k_max", "metric", "weights", "tune", "index", "recall")
+_FOR_KNN = ("k", "k_max", "metric", "weights", "feature_weight", "tune", "index", "recall")
 
 if TYPE_CHECKING:
     ScoreName = str
@@ -102,9 +102,12 @@ class ModelOptions(ClusterOptions):
     k_max: Annotated[
         int | None, option("Neighbours", "The largest k to try. By default 60, widened if need be.", ge=1)
     ] = None
-    scale: Annotated[Literal["standard", "none"], option("Neighbours", "Whether numbers are standardised.")] = (
-        "standard"
-    )
+    scale: Annotated[
+        Scale | None, option("Neighbours", "How numbers are scaled. By default standard; robust resists wild values.")
+    ] = None
+    feature_weight: Annotated[
+        NamedNumbers, option("Neighbours", "COLUMN=WEIGHT: multiply that column's part in the distance. Repeatable.")
+    ] = ()
     metric: Annotated[Metric | None, option("Neighbours", "By default euclidean, or cosine for text alone.")] = None
     weights: Annotated[
         Literal["uniform", "distance"] | None, option("Neighbours", "How votes count. By default uniform.")
@@ -129,16 +132,22 @@ class ModelOptions(ClusterOptions):
     subgroup: Annotated[Names, option("Validation", "Report scores for each value of this column. Repeatable.")] = ()
 
     tune: Annotated[
-        Literal["k", "full"], option("Model choice", "full also searches metric, vote and feature weights.")
+        Literal["k", "full", "learned"],
+        option("Model choice", "full also searches metric, vote and feature weights. learned is the most accurate."),
     ] = "k"
     positive: Annotated[
         Label | None, option("Model choice", "Of two classes, the one to find. By default the rarer.")
     ] = None
     model: Annotated[Literal[Algorithm, "best"], option("Model choice", "The kind of model to save.")] = "knn"
-    compare: Annotated[bool, option("Model choice", "Rank k-NN beside naive Bayes, SVMs and a neural network.")] = False
+    compare: Annotated[bool, option("Model choice", "Rank k-NN beside boosted trees, linear models and others.")] = (
+        False
+    )
 
     calibrate: Annotated[bool, option("Decisions", "Turn scores into calibrated probabilities.")] = False
     costs: Annotated[Names, option("Decisions", "ACTUAL:PREDICTED=COST; other mistakes cost 1. Repeatable.")] = ()
+    coverage: Annotated[
+        float, option("Decisions", "The share of rows whose interval or label set holds the truth.", gt=0, lt=1)
+    ] = 0.9
     min_confidence: Annotated[
         float, option("Decisions", "Flag answers less probable than this for review.", ge=0, le=1)
     ] = 0
@@ -150,6 +159,8 @@ class ModelOptions(ClusterOptions):
     def _agree(self) -> Self:
         if self.k and self.k_max:
             raise ValueError("give either --k or --k-max, not both")
+        if self.tune == "learned" and self.metric:
+            raise ValueError("give either --metric or --tune learned, which learns its own distance")
         if self.time and self.split == "random":
             raise ValueError("give either --time or --split random, not both")
         for name in () if self.model in ("knn", "best") else ("index",) if self.compare else _FOR_KNN:
@@ -230,7 +241,7 @@ class EvaluateOptions(ClusterOptions):
     version: Annotated[str | None, option("Start here", "A version other than the current one.")] = None
 
     min_score: Annotated[
-        Limits, option("Exit with 1", "NAME=VALUE: if that score is worse than this. Repeatable.")
+        NamedNumbers, option("Exit with 1", "NAME=VALUE: if that score is worse than this. Repeatable.")
     ] = ()
     min_accuracy: Annotated[float | None, option("Exit with 1", "If accuracy is below this.", ge=0, le=1)] = None
     max_rmse: Annotated[float | None, option("Exit with 1", "If RMSE is above this.", ge=0)] = None

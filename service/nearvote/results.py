@@ -100,13 +100,24 @@ class Validation(TypedDict):
     """The saved model's score, which is not on the curve if it is a challenger."""
 
 
-class Variant(TypedDict):
-    """A k-NN that `--tune full` tried, at its best k."""
-
+class KnnSettings(TypedDict):
     k: int
     metric: str
     weights: str
     feature_weight_power: float
+    scale: NotRequired[str]
+    """Only if tuning chose it."""
+    space: NotRequired[str]
+    """It is "learned" or absent. Only a learned space has the next two."""
+    tree_share: NotRequired[float]
+    """The share of the space's variance that comes from boosted trees."""
+    sharpness: NotRequired[float]
+    """A soft vote counts exp(-sharpness x distance)."""
+
+
+class Variant(KnnSettings):
+    """A k-NN that tuning tried, at its best k."""
+
     score: float
 
 

@@ -25,6 +25,7 @@ from nearvote.model.saved import Saved
 @dataclass
 class SomeColumns:
     name = "some_columns"
+    is_learned = False
     columns: object
 
     def width_for(self, encoded_width):

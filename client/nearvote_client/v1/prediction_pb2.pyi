@@ -63,7 +63,7 @@ class PredictResponse(_message.Message):
     def __init__(self, version: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., packed: _Optional[_Union[PackedPredictions, _Mapping]] = ..., workers: _Optional[int] = ..., label_type: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "probabilities", "value", "spread", "novelty", "needs_review", "unseen", "neighbors", "missing")
+    __slots__ = ("label", "probabilities", "value", "spread", "novelty", "needs_review", "unseen", "neighbors", "missing", "lower", "upper", "label_set")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +73,9 @@ class Prediction(_message.Message):
     UNSEEN_FIELD_NUMBER: _ClassVar[int]
     NEIGHBORS_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    LABEL_SET_FIELD_NUMBER: _ClassVar[int]
     label: str
     probabilities: _containers.RepeatedScalarFieldContainer[float]
     value: float
@@ -82,7 +85,10 @@ class Prediction(_message.Message):
     unseen: _containers.RepeatedScalarFieldContainer[str]
     neighbors: _containers.RepeatedCompositeFieldContainer[Neighbor]
     missing: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, label: _Optional[str] = ..., probabilities: _Optional[_Iterable[float]] = ..., value: _Optional[float] = ..., spread: _Optional[float] = ..., novelty: _Optional[float] = ..., needs_review: bool = ..., unseen: _Optional[_Iterable[str]] = ..., neighbors: _Optional[_Iterable[_Union[Neighbor, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ...) -> None: ...
+    lower: float
+    upper: float
+    label_set: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, label: _Optional[str] = ..., probabilities: _Optional[_Iterable[float]] = ..., value: _Optional[float] = ..., spread: _Optional[float] = ..., novelty: _Optional[float] = ..., needs_review: bool = ..., unseen: _Optional[_Iterable[str]] = ..., neighbors: _Optional[_Iterable[_Union[Neighbor, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., label_set: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Neighbor(_message.Message):
     __slots__ = ("row", "distance", "id")
@@ -95,7 +101,7 @@ class Neighbor(_message.Message):
     def __init__(self, row: _Optional[int] = ..., distance: _Optional[float] = ..., id: _Optional[str] = ...) -> None: ...
 
 class PackedPredictions(_message.Message):
-    __slots__ = ("winners", "probabilities", "values", "spread", "novelty", "needs_review", "unseen", "neighbor_rows", "neighbor_distances", "neighbor_ids", "missing")
+    __slots__ = ("winners", "probabilities", "values", "spread", "novelty", "needs_review", "unseen", "neighbor_rows", "neighbor_distances", "neighbor_ids", "missing", "lower", "upper", "in_set")
     WINNERS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +113,9 @@ class PackedPredictions(_message.Message):
     NEIGHBOR_DISTANCES_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOR_IDS_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    LOWER_FIELD_NUMBER: _ClassVar[int]
+    UPPER_FIELD_NUMBER: _ClassVar[int]
+    IN_SET_FIELD_NUMBER: _ClassVar[int]
     winners: bytes
     probabilities: bytes
     values: bytes
@@ -118,7 +127,10 @@ class PackedPredictions(_message.Message):
     neighbor_distances: bytes
     neighbor_ids: _containers.RepeatedScalarFieldContainer[str]
     missing: _containers.RepeatedCompositeFieldContainer[UnseenLevels]
-    def __init__(self, winners: _Optional[bytes] = ..., probabilities: _Optional[bytes] = ..., values: _Optional[bytes] = ..., spread: _Optional[bytes] = ..., novelty: _Optional[bytes] = ..., needs_review: _Optional[bytes] = ..., unseen: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., neighbor_rows: _Optional[bytes] = ..., neighbor_distances: _Optional[bytes] = ..., neighbor_ids: _Optional[_Iterable[str]] = ..., missing: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ...) -> None: ...
+    lower: bytes
+    upper: bytes
+    in_set: bytes
+    def __init__(self, winners: _Optional[bytes] = ..., probabilities: _Optional[bytes] = ..., values: _Optional[bytes] = ..., spread: _Optional[bytes] = ..., novelty: _Optional[bytes] = ..., needs_review: _Optional[bytes] = ..., unseen: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., neighbor_rows: _Optional[bytes] = ..., neighbor_distances: _Optional[bytes] = ..., neighbor_ids: _Optional[_Iterable[str]] = ..., missing: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., lower: _Optional[bytes] = ..., upper: _Optional[bytes] = ..., in_set: _Optional[bytes] = ...) -> None: ...
 
 class UnseenLevels(_message.Message):
     __slots__ = ("row", "features")
@@ -159,7 +171,7 @@ class GetModelRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ...) -> None: ...
 
 class GetModelResponse(_message.Message):
-    __slots__ = ("name", "version", "task", "target", "features", "classes", "algorithm", "k", "metric", "search", "id_column", "decimal", "neighbors_allowed", "limits", "columns")
+    __slots__ = ("name", "version", "task", "target", "features", "classes", "algorithm", "k", "metric", "search", "id_column", "decimal", "neighbors_allowed", "limits", "columns", "coverage")
     NAME_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
@@ -175,6 +187,7 @@ class GetModelResponse(_message.Message):
     NEIGHBORS_ALLOWED_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    COVERAGE_FIELD_NUMBER: _ClassVar[int]
     name: str
     version: str
     task: str
@@ -190,7 +203,8 @@ class GetModelResponse(_message.Message):
     neighbors_allowed: bool
     limits: Limits
     columns: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., task: _Optional[str] = ..., target: _Optional[str] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., algorithm: _Optional[str] = ..., k: _Optional[int] = ..., metric: _Optional[str] = ..., search: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., neighbors_allowed: bool = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
+    coverage: float
+    def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., task: _Optional[str] = ..., target: _Optional[str] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., algorithm: _Optional[str] = ..., k: _Optional[int] = ..., metric: _Optional[str] = ..., search: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., neighbors_allowed: bool = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., columns: _Optional[_Iterable[str]] = ..., coverage: _Optional[float] = ...) -> None: ...
 
 class Feature(_message.Message):
     __slots__ = ("name", "kind", "optional", "date_format", "unit", "gap_markers")

@@ -54,9 +54,7 @@ def read_addition(
     keys = keys_of(table, schema, model.seen.belonging.identifiers)[data.numbers]
     if provenance.id_column:
         ids, id_keys = ids_of(table, schema, provenance.id_column), keys[:, 0]
-        new, replaced = _new_and_replaced(
-            model, erased, id_keys, row_hashes(model.projection.apply(points)), data.outcomes
-        )
+        new, replaced = _new_and_replaced(model, erased, id_keys, row_hashes(points), data.outcomes)
     else:
         ids, id_keys, replaced = [], np.empty(0, np.uint64), np.zeros_like(erased)
         new = np.full(len(data), erased.any() or table.sha256 not in provenance.added_sha256)

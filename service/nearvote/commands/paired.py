@@ -92,18 +92,18 @@ def score_both(trained: Trained, current: Model, scores: SavedScores) -> Paired 
 def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
     """The trial's rows that the current version can answer fairly, and its answers in the new version's classes.
 
-    It has usually learnt from many of them. A k-NN forgets those first, and another model is asked only the rest.
+    It has usually learnt from many of them. A plain k-NN forgets those first. Others are asked only the rest.
     """
     seen, schema = current.seen, current.encoder.schema
     if seen is None:
         raise InvalidInputError("the current version does not say which rows it learnt from")
     cells = rows_from(trial.table, schema)
-    points = current.projection.apply(current.encoder.points_of(cells))
+    points = current.encoder.points_of(cells)
     marks, rows = (
         Marks(row_hashes(points), keys_of(trial.table, schema, seen.belonging.identifiers)),
         np.arange(len(points)),
     )
-    if current.k is None:
+    if not current.can_pass_over_rows:
         rows = np.flatnonzero(~seen.among(marks, seen.marks))
     elif (known := seen.among(seen.marks, marks)).any():
         current = replace(current.with_rows(~known), encoder=current.encoder)

@@ -1,11 +1,13 @@
 """`nearvote predict`: a table of any size in, a table of answers out."""
 
+import json
 from collections.abc import Iterator, Sized
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from nearvote.commands.batches import Batch, answer_batches, answer_rows, batches_of, recorded
@@ -113,12 +115,15 @@ def _frame(answered: Answered) -> pl.DataFrame:
     table, problems = batch.table, batch.problems
     arrays = prediction.columns()
     unseen, _ = arrays.pop("unseen"), arrays.pop("missing")
+    interval = {name: arrays.pop(name) for name in ("lower", "upper") if name in arrays}
     columns: dict[str, object] = dict(arrays)
     if prediction.classes:  # A file gets each label as the training table wrote it, such as 007 or True.
         columns["prediction"] = pl.Series(prediction.classes).gather(prediction.winners)
     if schema.has_levels.any():
         columns["unseen"] = pl.Series(unseen.tolist(), dtype=pl.String).replace("", None)
-    frame = pl.DataFrame(columns)
+    if prediction.in_set.size:
+        columns["label_set"] = _label_sets(prediction)
+    frame = pl.DataFrame(columns | interval)
     if problems is not None:
         errors = pl.Series("error", list(map(problems.get, range(len(table)))), pl.String)
         frame = frame.select(pl.when(errors.is_null()).then(pl.all())).with_columns(
@@ -129,3 +134,13 @@ def _frame(answered: Answered) -> pl.DataFrame:
             0, table.texts(column).alias(f"{id_column}_id" if id_column in frame.columns else id_column)
         )
     return frame
+
+
+def _label_sets(prediction: Prediction) -> pl.Series:
+    """As JSON arrays, since a label may hold any separator. Few sets are distinct, so each is spelled once."""
+    bits = np.packbits(prediction.in_set, axis=1)
+    keys = bits.view(f"V{bits.shape[1]}" if bits.shape[1] > 1 else np.uint8).ravel()
+    _, examples, places = np.unique(keys, return_index=True, return_inverse=True)
+    classes = np.array(prediction.classes, object)
+    sets = [json.dumps(classes[prediction.in_set[row]].tolist(), ensure_ascii=False) for row in examples]
+    return pl.Series(sets).gather(places)

@@ -44,12 +44,13 @@ def answer_unaided(
         encoded = model.encoder.encode(rows.take(block), first_row + block.start, flag_missing=True, clip=clip)
         points, overlap = model.projection.apply(encoded.points), np.zeros(len(encoded.points), np.int8)
         nearest = model.search.nearest(points, model.k or 1)
-        if model.seen and model.k:
-            _pass_over_related(model, model.seen, points, Marks(row_hashes(points), keys[block]), nearest, overlap)
+        if model.seen and model.can_pass_over_rows:
+            marks = Marks(row_hashes(encoded.points), keys[block])
+            _pass_over_related(model, model.seen, points, marks, nearest, overlap)
         return Unaided(model.answer_from(points, nearest, False, encoded.unseen, encoded.missing), overlap)
 
     unaided = Unaided.joined(map_blocks(answer_block, len(rows.values), threads))
-    if model.seen and not model.k:
+    if model.seen and not model.can_pass_over_rows:
         hashes = np.concatenate(
             map_blocks(lambda block: row_hashes(model.encoder.points_of(rows.take(block))), len(keys), threads)
         )

@@ -7,11 +7,12 @@ from typing import Any, cast
 import numpy as np
 
 from nearvote.evaluation.confusion import SHOWN_CLASSES, confusion_of, matrix_labels, shown_classes
+from nearvote.evaluation.coverage import Checks
 from nearvote.evaluation.cuts import at_thresholds, at_top_shares, found_in_top
-from nearvote.evaluation.intervals import interval_of
+from nearvote.evaluation.intervals import interval_of, wilson_interval
 from nearvote.evaluation.measures import Array, by_class
 from nearvote.evaluation.scores import SCORES, Score, as_scores, scores_for
-from nearvote.model.arrays import Bools, Floats, Ints
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.estimate import Estimate
 from nearvote.model.model import Model
 from nearvote.results import CalibrationBin, Confusion, Scorecard
@@ -43,7 +44,7 @@ class Scorer:
         """Some targets, and the answers to them."""
         self.sample_places: Ints = np.empty(0, np.int64)
         self._classes, self._costs = model.classes, model.decision.costs
-        self._prior, self._positive = prior, positive
+        self._prior, self._positive, self._conformal = prior, positive, model.decision.rules.conformal
         fitting = scores_for("classify" if model.classes else "regress")
         self._scores = [score for score in fitting if not score.ranks or len(model.classes) == 2 or score.name in asked]
         self._shown = shown_classes(np.array(prior))
@@ -54,11 +55,15 @@ class Scorer:
         self._chance = np.random.default_rng(0)
         self._lots: Floats = np.empty(0)
 
-    def add(self, classes: Sequence[str], targets: Array, estimate: Estimate, flagged: Bools, places: Ints) -> None:
+    def add(self, classes: Sequence[str], targets: Array, estimate: Estimate, checks: Checks, places: Ints) -> None:
         """`targets` are values, or places in `classes`, which begin with the model's. `places` number the rows."""
         class_count = len(self._classes)
         plain = baseline(self._prior, bool(class_count), len(targets))
-        sums: dict[str, Any] = {"review": flagged.sum()}
+        sums: dict[str, Any] = {
+            "review": checks.flagged.sum(),
+            "covered": checks.covered.sum(),
+            "size": checks.size.sum(),
+        }
         if class_count:
             known, answers = targets < class_count, np.stack([estimate.winners, plain.winners])
             unseen = [classes[code] for code in targets[~known].tolist()]
@@ -95,6 +100,10 @@ class Scorer:
         card = cast(Scorecard, {"rows": self.rows} | {key: pair[0] for key, pair in pairs.items()})
         card["baseline"] = as_scores({key: pair[1] for key, pair in pairs.items()})
         card["review_rate"] = float(self._totals["review"] / self.rows)
+        if self._conformal:
+            card["coverage_asked"] = self._conformal.coverage
+            card["coverage"] = float(self._totals["covered"] / self.rows)
+            card["set_size" if self._classes else "interval_width"] = float(self._totals["size"] / self.rows)
         if self._classes:
             self._add_class_figures(card)
         if intervals:
@@ -119,6 +128,8 @@ class Scorer:
             if (value := score.value_in(card)) is not None:
                 rows = len(self.sample[0]) if score.of_probabilities else self.rows
                 intervals[score.key] = interval_of(score, value, rows, self.sample, self._positive)
+        if "coverage" in card:
+            intervals["coverage"] = wilson_interval(card["coverage"], self.rows)
         if "r2" in card and card["rmse"]:
             unexplained = (1 - card["r2"]) / card["rmse"] ** 2
             intervals["r2"] = [1 - unexplained * rmse**2 for rmse in reversed(intervals["rmse"])]

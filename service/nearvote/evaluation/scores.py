@@ -126,6 +126,10 @@ class Scores(TypedDict, total=False):
     calibration_error: Annotated[float, Figure("Calibration error", share, lower_is_better=True)]
     expected_cost: Annotated[float, Figure("Cost per row", amount, lower_is_better=True)]
     plain_vote_cost: Annotated[float, Figure("Cost of the plain vote", amount, lower_is_better=True)]
+    coverage_asked: Annotated[float, Figure("Coverage asked for", share)]
+    coverage: Annotated[float, Figure("Coverage", share)]
+    interval_width: Annotated[float, Figure("Mean width of an interval", amount, lower_is_better=True)]
+    set_size: Annotated[float, Figure("Labels in a set", ratio, lower_is_better=True)]
     review_rate: Annotated[float, Figure("Flagged for review", share, lower_is_better=True)]
 
 

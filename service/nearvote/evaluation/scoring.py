@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from nearvote.evaluation.coverage import Checks
 from nearvote.evaluation.measures import Array
 from nearvote.evaluation.overlap import Overlap, Unaided
 from nearvote.evaluation.scorer import Scorer, estimate_of
@@ -23,10 +24,11 @@ class FairScoring:
 
     def add(self, classes: Sequence[str], targets: Array, answers: Unaided) -> None:
         estimate, flattered = estimate_of(answers.prediction), answers.overlap == Overlap.UNAVOIDABLE
+        checks = Checks.of(targets, answers.prediction)
         for scorer, rows in ((self._fair, np.flatnonzero(~flattered)), (self._flattered, np.flatnonzero(flattered))):
             if len(rows):
                 part = estimate if len(rows) == len(targets) else estimate.take(rows)
-                scorer.add(classes, targets[rows], part, answers.prediction.needs_review[rows], self._added + rows)
+                scorer.add(classes, targets[rows], part, checks.take(rows), self._added + rows)
         self._avoided += int((answers.overlap == Overlap.AVOIDED).sum())
         self._added += len(targets)
 

@@ -1,4 +1,4 @@
-"""What happens to an estimate before it is an answer: calibration, costs, novelty and the review flag."""
+"""What happens to an estimate before it is an answer: calibration, costs, novelty, review and conformal bounds."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,9 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from nearvote.model.arrays import Bools, Floats, Int32s
+from nearvote.model.conformal import Conformal
 from nearvote.model.estimate import Estimate
 from nearvote.model.saved import Arrays, Record
 from nearvote_client.results import RowFeatures
+
+_NO_VALUES = np.empty(0)
 
 
 class Rules(Record):
@@ -20,6 +23,8 @@ class Rules(Record):
     """Whether the label is the likeliest class after calibration. In format 1 it stays the vote's."""
     stable_features: tuple[str, ...] = ()
     """Those in which validation hardly met an unseen level, so that one is a reason for review."""
+    conformal: Conformal | None = None
+    """Format 1 has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +75,14 @@ class Decision:
         if self.rules.min_confidence:
             flagged |= estimate.probabilities[np.arange(len(nearest)), estimate.winners] < self.rules.min_confidence
         return novelty[closer], flagged
+
+    def bounds(self, estimate: Estimate, novelty: Floats) -> tuple[Floats, Floats, Bools]:
+        """`lower`, `upper` and `in_set`, as a `Prediction` has them."""
+        conformal = self.rules.conformal
+        if conformal and len(estimate.winners):
+            return _NO_VALUES, _NO_VALUES, conformal.label_sets(estimate.probabilities, novelty)
+        lower, upper = conformal.interval(estimate) if conformal else (_NO_VALUES, _NO_VALUES)
+        return lower, upper, np.empty((len(novelty), 0), np.bool_)
 
     def surprising(self, unseen: RowFeatures) -> list[int]:
         """The rows whose unseen levels are a reason for review."""

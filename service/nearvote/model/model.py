@@ -71,6 +71,11 @@ class Model:
         """The number of neighbours behind an answer, or None for a challenger."""
         return self.predictor.k
 
+    @property
+    def can_pass_over_rows(self) -> bool:
+        """Whether leaving a stored row out of a vote gives the answer of a model that never saw it."""
+        return self.k is not None and not self.projection.is_learned
+
     def predict(
         self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, missing: OnMissing = "refuse"
     ) -> Prediction:
@@ -162,6 +167,7 @@ class Model:
             *estimate,
             novelty,
             needs_review,
+            *self.decision.bounds(estimate, novelty),
             unseen or {},
             shown,
             self.label_type,
@@ -169,17 +175,17 @@ class Model:
         )
 
     def with_rows(self, kept: Bools, added: NewRows | None = None) -> "Model":
-        """A k-NN with other stored rows. The scaler, k and the decisions stay as they were tested."""
+        """A k-NN with other stored rows. The scaler, the space, k and the decisions stay as they were tested."""
         assert self.seen is not None and self.k is not None
         points, added = self.search.points, added or self._no_rows()
-        projected = self.projection.apply(added.points)
-        vectors = np.concatenate([points.vectors[kept], projected])
+        vectors = np.concatenate([points.vectors[kept], self.projection.apply(added.points)])
         if len(vectors) < self.k:
             raise InvalidInputError(f"{len(vectors):,} rows would be left, and the model needs k = {self.k}")
+        belonging, is_learned = self.seen.belonging, self.projection.is_learned
         seen = self.seen.with_rows(
-            kept, Seen.of(self.seen.belonging, projected, added.keys, added.numbers, added.digests)
+            kept, Seen.of(belonging, added.points, added.keys, added.numbers, added.digests, is_learned)
         )
-        encoder = self.encoder.forgetting(vectors)
+        encoder = self.encoder.forgetting(~seen.used_columns(vectors))
         if seen.digests is not None:
             digests = set(seen.digests[:, 1].tolist())
             encoder = encoder.with_features(feature.keeping_digests(digests) for feature in encoder.schema.features)

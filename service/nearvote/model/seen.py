@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearvote.model.arrays import Bools, Digests, Float32s, Ints
 from nearvote.model.features.encoder import Encoder
@@ -29,7 +30,7 @@ class Marks(NamedTuple):
     """What tells some rows apart from others."""
 
     hashes: Digests
-    """Of each row's point."""
+    """Of each row's point as the encoder gives it."""
     keys: Digests
     """Rows x identifiers, with 0 where there is none."""
 
@@ -47,10 +48,21 @@ class Seen:
     """Each row's number in the training table."""
     digests: Ints | None
     """Entries x 2: a row's number, and a digest that a feature keeps because of it. Format 1 does not say."""
+    columns: NDArray[np.uint8] | None = None
+    """For each row, a bit for each encoded column that is not 0. Only a learned space's points do not show that."""
 
     @classmethod
-    def of(cls, belonging: Belonging, points: Float32s, keys: Digests, numbers: Ints, digests: Ints | None) -> Self:
-        return cls(belonging, Marks(row_hashes(points), keys), numbers, digests)
+    def of(
+        cls,
+        belonging: Belonging,
+        points: Float32s,
+        keys: Digests,
+        numbers: Ints,
+        digests: Ints | None,
+        with_columns: bool = False,
+    ) -> Self:
+        columns = np.packbits(points != 0, axis=1) if with_columns else None
+        return cls(belonging, Marks(row_hashes(points), keys), numbers, digests, columns)
 
     def related(self, marks: Marks, candidates: Ints) -> Bools:
         """For each row and each of its candidates among the seen rows, whether the two belong together."""
@@ -72,18 +84,29 @@ class Seen:
         digests = self.digests
         if digests is not None and added.digests is not None:
             digests = np.concatenate([digests[np.isin(digests[:, 0], self.numbers[kept])], added.digests])
-        return replace(self, marks=marks, numbers=np.concatenate([self.numbers[kept], added.numbers]), digests=digests)
+        columns = self.columns
+        if columns is not None and added.columns is not None:
+            columns = np.concatenate([columns[kept], added.columns])
+        numbers = np.concatenate([self.numbers[kept], added.numbers])
+        return replace(self, marks=marks, numbers=numbers, digests=digests, columns=columns)
+
+    def used_columns(self, stored_points: Float32s) -> Bools:
+        """For each encoded column, whether any of the rows has a value in it."""
+        if self.columns is None:
+            return np.count_nonzero(stored_points, axis=0) > 0
+        return np.unpackbits(np.bitwise_or.reduce(self.columns)).astype(np.bool_)
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"seen.hashes": self.marks.hashes, "seen.keys": self.marks.keys, "seen.rows": self.numbers}
-        return arrays if self.digests is None else {**arrays, "seen.digests": self.digests}
+        optional = {"seen.digests": self.digests, "seen.columns": self.columns}
+        return {**arrays, **{name: array for name, array in optional.items() if array is not None}}
 
     @classmethod
     def from_arrays(cls, belonging: Belonging, arrays: Arrays) -> Self:
         marks, numbers = Marks(arrays["seen.hashes"], arrays["seen.keys"]), arrays["seen.rows"]
         if marks.keys.shape != (len(numbers), len(belonging.identifiers)) or len(marks.hashes) != len(numbers):
             raise ValueError("identifiers")
-        return cls(belonging, marks, numbers, arrays.get("seen.digests"))
+        return cls(belonging, marks, numbers, arrays.get("seen.digests"), arrays.get("seen.columns"))
 
     @property
     def _binding_places(self) -> list[int]:

@@ -5,7 +5,16 @@ import numpy as np
 from nearvote.evaluation.confusion import ANOTHER
 from nearvote.evaluation.scores import figure_named
 from nearvote.report.filters import model_name, number, percent, score, shorten
-from nearvote.results import Confusion, Report, Scorecard, Subgroup, Validation, ranked_importances
+from nearvote.results import (
+    Confusion,
+    KnnSettings,
+    Report,
+    Scorecard,
+    Subgroup,
+    Validation,
+    Variant,
+    ranked_importances,
+)
 from nearvote.training.plot_data import Dots, Plane
 
 
@@ -52,10 +61,14 @@ def tuning(report: Report) -> str:
     plain, name = report["tuning"][0], report["cv"]["name"]
     best = (min if report["cv"]["lower_is_better"] else max)(each["score"] for each in report["tuning"])
     first = f"The best variant scores {score(best, name)}, and the plain one {score(plain['score'], name)}"
-    is_plain = all(
-        report["settings"].get(key) == plain.get(key) for key in ("metric", "weights", "feature_weight_power")
-    )
-    return f"{first}. That is within the noise, so the plain one is kept." if is_plain else f"{first}."
+    if is_saved(plain, report) and plain["score"] != best:
+        return f"{first}. That is within the noise, so the plain one is kept."
+    return f"{first}."
+
+
+def is_saved(variant: Variant, report: Report) -> bool:
+    keys = KnnSettings.__annotations__.keys() - {"k"}
+    return report["algorithm"] == "knn" and all(variant.get(key) == report["settings"].get(key) for key in keys)
 
 
 def comparison(report: Report) -> str:
@@ -86,6 +99,13 @@ def scores(card: Scorecard, name: str) -> str:
     )
     why = ", as the costs ask" if "expected_cost" in card and not is_better else ""
     return f"{figure.title} is {figure.format(value)}, which is {verdict} the baseline’s {figure.format(plain)}{why}."
+
+
+def coverage(card: Scorecard) -> str:
+    rows = f"{percent(card['coverage'])} of the test rows, where {percent(card['coverage_asked'])} was asked for"
+    if "set_size" in card:
+        return f"The set holds the true label for {rows}, with {card['set_size']:.2f} labels on average."
+    return f"The interval holds the true value for {rows}, and is {number(card['interval_width'])} wide on average."
 
 
 def costs(card: Scorecard) -> str:

@@ -10,6 +10,7 @@ _ABSENT = "–"
 _MODEL_NAMES = {
     "knn": "k-NN",
     "naive-bayes": "Naive Bayes",
+    "linear": "Linear model",
     "linear-svm": "Linear SVM",
     "svm": "Kernel SVM",
     "mlp": "Neural network",

@@ -39,6 +39,10 @@ def outputs_of(loaded: LoadedVersion, wanted: Sequence[str] = ()) -> dict[str, O
     else:
         outputs = {"prediction": Output("FP64", [], "values"), "spread": Output("FP64", [], "spread")}
     outputs |= {"novelty": Output("FP64", [], "novelty"), "needs_review": Output("BOOL", [], "needs_review")}
+    if loaded.manifest.decision.conformal and classes:
+        outputs["label_set"] = Output("BOOL", [classes], "in_set")
+    elif loaded.manifest.decision.conformal:
+        outputs |= {"lower": Output("FP64", [], "lower"), "upper": Output("FP64", [], "upper")}
     if unknown := [name for name in wanted if name not in outputs]:
         raise InvalidInputError(f"there is no output {quoted(unknown[0])}; the model has {', '.join(outputs)}")
     return {name: outputs[name] for name in wanted or outputs}

@@ -88,6 +88,7 @@ class LoadedVersion:
             decimal=manifest.decimal,
             columns=list(manifest.columns),
             neighbors_allowed=self.allows_neighbors,
+            coverage=manifest.decision.conformal.coverage if manifest.decision.conformal else 0.0,
             max_request_bytes=max_request_bytes,
             max_rows=self.max_rows,
             max_rows_with_neighbors=self.max_rows_with_neighbors,
@@ -109,7 +110,7 @@ def _open_version(
     labels = [len(label.encode()) + 4 for label in model.classes]
     schema = model.encoder.schema
     flagged = sum(len(name.encode()) + 4 for name in schema.names)  # Each may be named as unseen or as missing.
-    row_bytes = 64 + 8 * len(labels) + max(labels, default=0) + flagged
+    row_bytes = 96 + 9 * len(labels) + sum(labels) + max(labels, default=0) + flagged
     neighbor_bytes = (model.k or 0) * (32 + int(np.diff(model.origins.id_starts).max(initial=0)))
     room = MAX_RESPONSE_BYTES - sum(labels) - 1024
     limits = (min(options.max_rows, room // size) for size in (row_bytes, row_bytes + neighbor_bytes))

@@ -43,6 +43,8 @@ def table_notes(training: TrainingSet, unexplained: Floats) -> list[str]:
         "scores will not hold; --ignore leaves it out."
         for name in leaks[:_MOST_NAMED]
     ]
+    if training.options.scale == "robust" or training.options.tune == "learned":
+        return notes
     return notes + list(_flattened_columns(training))[:_MOST_NAMED]
 
 
@@ -59,7 +61,8 @@ def _flattened_columns(training: TrainingSet) -> Iterator[str]:
             if 2 * len(rest) > len(values) and values.std() > 4 * rest.std() and len(np.unique(rest)) >= 5:
                 yield (
                     f"In {quoted(feature.name)}, {spell_number(float(extreme))} lies so far from the other values that "
-                    f"they all look alike; if it marks a gap, pass --missing={spell_number(float(extreme))}."
+                    f"they all look alike; if it marks a gap, pass --missing={spell_number(float(extreme))}, "
+                    "or else --scale robust."
                 )
 
 

@@ -23,6 +23,7 @@ from nearvote.training.data.inputs import Inputs, prepare
 from nearvote.training.data.splits import Splitter, sample_of
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.diagnosis import score_notes, table_notes, unexplained_shares
+from nearvote.training.fit.conformal import conformal_notes
 from nearvote.training.fit.decision import check_new_classes
 from nearvote.training.holdout import HoldOut
 from nearvote.training.plot_data import Plots, plot_data
@@ -31,6 +32,7 @@ from nearvote.training.runner import Progress, runner_for, silently
 from nearvote.training.selection.candidate import Candidate, Fit
 from nearvote.training.selection.cross_validation import CrossValidation, Curve
 from nearvote.training.selection.knn import KnnCandidate
+from nearvote.training.selection.learned import tune_learned
 from nearvote.training.selection.models import validate_challengers, winner_of
 from nearvote.training.selection.tuning import best_k, tune_knn
 from nearvote.training.trial import Trial
@@ -63,12 +65,14 @@ def fit_table(
         training, test = inputs.training, inputs.test
         validation = CrossValidation(training, runner, runner.share(training), progress)
         candidates, notes = validate_challengers(validation)
-        tuned = tune_knn(validation) if options.compare or options.model in ("knn", "best") else None
+        tune = tune_learned if options.tune == "learned" else tune_knn
+        tuned = tune(validation) if options.compare or options.model in ("knn", "best") else None
         if tuned:
             candidates, notes = [KnnCandidate.of(validation, tuned), *candidates], [*notes, *tuned.notes]
     winner, curve = winner_of(candidates, training), tuned.curve if tuned else None
     unexplained = unexplained_shares(training)
     notes = [*inputs.notes, *table_notes(training, unexplained), *notes]
+    notes += conformal_notes(options.coverage, len(training.held_out_targets))
 
     progress("Fitting", 0, 1)
     data, fit = training.data, _fit(winner, training.data, training.splitter, inputs)
@@ -124,11 +128,11 @@ def _fit(candidate: Candidate, data: Dataset, splitter: Splitter, inputs: Inputs
     """With its identifiers, and with what it remembers of its rows."""
     fit, id_column = candidate.fit(data, splitter), inputs.training.options.id
     model, rows = fit.model, fit.model.origins.rows
-    points = model.search.points.vectors if model.k else model.encoder.points_of(data.rows)
+    points = model.search.points.vectors if model.can_pass_over_rows else model.encoder.points_of(data.rows)
     copies = copies_belong_together(model.encoder, points)
     belonging = Belonging(copies=copies, identifiers=inputs.identifiers, binding=inputs.splitting.binding)
     digests = digests_of(model.encoder, data.rows, data.numbers)
-    seen = Seen.of(belonging, points, inputs.keys[data.numbers], data.numbers, digests)
+    seen = Seen.of(belonging, points, inputs.keys[data.numbers], data.numbers, digests, model.projection.is_learned)
     ids = inputs.ids(inputs.table.require(id_column), rows) if id_column else []
     return fit._replace(model=replace(model, origins=Origins.of(rows, ids), seen=seen))
 

@@ -148,9 +148,8 @@ class Encoder:
     def with_features(self, features: Iterable[Feature]) -> Self:
         return replace(self, schema=replace(self.schema, features=tuple(features)))
 
-    def forgetting(self, points: Float32s) -> Self:
-        """This encoder without the levels and words that none of these points has."""
-        unused = np.count_nonzero(points, axis=0) == 0
+    def forgetting(self, unused: Bools) -> Self:
+        """This encoder without the levels and words of those columns."""
         features = (
             feature.forgetting(unused[start:]) if weight else feature  # A constant's columns are zero anyway.
             for feature, start, weight in zip(self.schema.features, self.starts, self.weight, strict=False)

@@ -15,6 +15,7 @@ from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.features.cells import DecimalMark, is_number, parse_number
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
+Scale = Literal["standard", "robust", "none"]
 
 UNSEEN = -1.0
 """The value of a cell whose level did not occur in training."""
@@ -65,7 +66,7 @@ class TableColumn(Protocol):
 
 class FitSettings(NamedTuple):
     metric: Metric
-    standardize: bool
+    scale: Scale
     max_levels: int
     max_words: int
     tells_of_target: Callable[[Ints, Ints], bool]

@@ -12,6 +12,7 @@ from nearvote.model.features.cells import BOOLEANS, GAP_MARKERS, MISSING, Decima
 from nearvote.model.features.feature import ColumnValues, Feature, FitSettings, FittedFeature, TableColumn
 
 _MEDIAN_ROWS = 10_000
+_NORMAL_QUARTILE_RANGE = 1.349
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +34,11 @@ class ScaledFeature(Feature):
         values[missing] = fill
         if is_constant(values) or not (std := float(values.std())):
             return FittedFeature(self, fill, float(values[0]), weight=0.0)
-        return (
-            FittedFeature(self, fill, float(values.mean()), std) if settings.standardize else FittedFeature(self, fill)
-        )
+        if settings.scale == "robust":
+            return FittedFeature(self, fill, *_median_and_spread(values[~missing]))
+        if settings.scale == "standard":
+            return FittedFeature(self, fill, float(values.mean()), std)
+        return FittedFeature(self, fill)
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         present = values[~np.isnan(values)]
@@ -80,6 +83,19 @@ class NumberFeature(ScaledFeature):
 
     def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
         return replace(super().as_found_in(column, read), float32=column.is_float32)
+
+
+def _median_and_spread(values: Floats) -> tuple[float, float]:
+    """A spread that wild values do not move, and that for a normal distribution is its standard deviation.
+
+    Where the middle half is one value, such as 0 for most amounts, it is the typical distance of the others from that.
+    """
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
+    if not is_constant(np.array([low, high])):
+        return median, (high - low) / _NORMAL_QUARTILE_RANGE
+    distances = np.abs(values - median)
+    others = distances[distances > high - low]
+    return median, float(np.median(others) if len(others) else distances.max())
 
 
 def is_constant(column: Floats) -> bool:

@@ -1,22 +1,21 @@
-"""Every challenger as plain arrays: an optional expansion of the point, then dense layers.
+"""Most challengers as plain arrays: an optional expansion of the point, then dense layers.
 
-Naive Bayes is one layer over the point and its square. A linear SVM is one layer and a calibrating one. A kernel
-SVM is the same over the kernel values of its support vectors. A neural network has ReLU between its layers.
+Naive Bayes is one layer over the point and its square. A linear model is one layer, and a linear SVM has
+a calibrating one after it. A kernel SVM is the same over the kernel values of its support vectors.
+A neural network has ReLU between its layers.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from nearvote.model.arrays import Bools, Float32s, Floats
+from nearvote.model.arrays import Float32s, Floats
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.estimate import Estimate
-from nearvote.model.predictors import Outcomes
+from nearvote.model.predictors.formula import Formula
 from nearvote.model.saved import Record, Saved
-from nearvote.model.search.distance import SearchResult
 
 Expansion = Literal["none", "squares", "rbf", "poly"]
 """The polynomial kernel is cubic."""
@@ -33,7 +32,7 @@ class _Settings(Record):
 
 
 @dataclass(frozen=True, eq=False)
-class DenseLayers:
+class DenseLayers(Formula):
     weights: tuple[Floats, ...]
     biases: tuple[Floats, ...]
     support: Floats
@@ -41,32 +40,12 @@ class DenseLayers:
     expansion: Expansion = "none"
     gamma: float = 0.0
     relu: bool = False
-    spread: float | None = None
-    """For regression, the typical error. None means that the outputs are the classes' logits."""
 
     name = "layers"
-    k = None
 
-    def estimate(self, points: Float32s, nearest: SearchResult | None = None) -> Estimate:
+    def outputs(self, points: Float32s) -> Floats:
         blocks = range(0, len(points), _ROWS_AT_ONCE)
-        outputs = np.concatenate([self._outputs(points[start : start + _ROWS_AT_ONCE]) for start in blocks])
-        if self.spread is not None:
-            return Estimate.of_values(outputs[:, 0].copy(), np.full(len(points), self.spread))
-        odds = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-        return Estimate.of_classes(outputs.argmax(axis=1).astype(np.int32), odds / odds.sum(axis=1, keepdims=True))
-
-    def with_spread(self, spread: float) -> "DenseLayers":
-        return replace(self, spread=spread)
-
-    @property
-    def outcomes(self) -> Outcomes:
-        raise TypeError("layers keep no rows")
-
-    def with_classes(self, kept: Any) -> "DenseLayers":
-        raise TypeError("layers cannot forget a class")
-
-    def with_rows(self, kept: Bools, added: Outcomes) -> "DenseLayers":
-        raise TypeError("layers keep no rows that could be changed")
+        return np.concatenate([self._outputs(points[start : start + _ROWS_AT_ONCE]) for start in blocks])
 
     def save(self) -> Saved:
         settings = _Settings(
@@ -100,10 +79,12 @@ def load_saved(saved: Saved, rows: int, class_count: int) -> DenseLayers:
     settings = _Settings.model_validate(saved.settings)
     weights = tuple(saved.arrays[f"network.weights{layer}"] for layer in range(settings.layers))
     biases = tuple(saved.arrays[f"network.bias{layer}"] for layer in range(settings.layers))
-    if len(biases[-1]) != (class_count or 1) or bool(class_count) != (settings.spread is None):
-        raise ValueError("classes")
     support = saved.arrays["network.support"]
-    return DenseLayers(weights, biases, support, settings.expansion, settings.gamma, settings.relu, settings.spread)
+    layers = DenseLayers(
+        weights, biases, support, settings.expansion, settings.gamma, settings.relu, spread=settings.spread
+    )
+    layers.check_outputs(len(biases[-1]), class_count)
+    return layers
 
 
 def _product(rows: Floats, matrix: Floats) -> Floats:

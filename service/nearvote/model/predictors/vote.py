@@ -7,15 +7,18 @@ from typing import Any, Literal
 import numba
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from nearvote.model.arrays import Bools, Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.estimate import Estimate
 from nearvote.model.predictors import Outcomes
+from nearvote.model.predictors.floors import Floors
 from nearvote.model.saved import Record, Saved
 from nearvote.model.search.distance import SearchResult
 
-Weighting = Literal["uniform", "distance"]
+Weighting = Literal["uniform", "distance", "soft"]
+"""A soft vote counts exp(-sharpness x distance)."""
 
 EPSILON = 1e-12
 """With distance weights a vote counts 1 / (distance + EPSILON), so an exact match dominates and stays finite."""
@@ -25,6 +28,8 @@ class _Settings(Record):
     k: int
     weights: Weighting
     balanced: bool
+    sharpness: float = Field(0.0, ge=0)
+    has_floors: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,8 @@ class Vote:
     """Of the stored rows."""
     balanced: bool = False
     """Whether every class gets the same total weight."""
+    sharpness: float = 0.0
+    floors: Floors | None = None
 
     name = "vote"
 
@@ -44,11 +51,13 @@ class Vote:
         return balance(self.outcomes.targets, self.outcomes.weights) if self.balanced else self.outcomes.weights
 
     def estimate(self, points: Float32s, nearest: SearchResult) -> Estimate:
-        return self.tally(nearest, self.k)
+        return self.tally(nearest, self.k, points)
 
-    def tally(self, nearest: SearchResult, k: int) -> Estimate:
-        """The answer from the first `k` neighbours of each query."""
+    def tally(self, nearest: SearchResult, k: int, points: Float32s | None = None) -> Estimate:
+        """The answer from the first `k` neighbours of each query. Without the queries' points, floors are even."""
         answers, detail = self._count(nearest, k, answers_kept=1)
+        if self.floors:
+            self.floors.apply(detail, np.empty((len(detail), 0), np.float32) if points is None else points)
         if self.outcomes.class_count:
             return Estimate.of_classes(answers[0], detail)
         return Estimate.of_values(answers[0], detail)
@@ -65,23 +74,31 @@ class Vote:
 
     def with_classes(self, kept: Int32s) -> "Vote":
         targets = np.searchsorted(kept, self.outcomes.targets).astype(np.int32)
-        return replace(self, outcomes=Outcomes(targets, self.outcomes.weights, len(kept)))
+        floors = self.floors and self.floors.with_classes(kept)
+        return replace(self, outcomes=Outcomes(targets, self.outcomes.weights, len(kept)), floors=floors)
 
     def save(self) -> Saved:
-        settings = _Settings(k=self.k, weights=self.weighting, balanced=self.balanced)
+        settings = _Settings(
+            k=self.k,
+            weights=self.weighting,
+            balanced=self.balanced,
+            sharpness=self.sharpness,
+            has_floors=bool(self.floors),
+        )
         arrays = {"labels.targets": self.outcomes.targets, "labels.row_weights": self.outcomes.weights}
-        return Saved(settings.model_dump(), arrays)
+        return Saved(settings.model_dump(), {**arrays, **(self.floors.to_arrays() if self.floors else {})})
 
     def _count(self, nearest: SearchResult, k: int, answers_kept: int) -> tuple[NDArray[Any], Floats]:
         """The answers after each of the last votes, and then the classes' shares or the spread of the values."""
         (rows, distances), (targets, _, class_count) = nearest, self.outcomes
-        by_distance, answers = self.weighting == "distance", np.empty((answers_kept, len(rows)), targets.dtype)
+        by_distance, sharpness, weights = self.weighting == "distance", float(self.sharpness), self.row_weights
+        answers = np.empty((answers_kept, len(rows)), targets.dtype)
         if class_count:
             shares, first_seen = np.zeros((len(rows), class_count)), np.empty(class_count, np.int64)
-            _elect(k, by_distance, rows, distances, self.row_weights, targets, answers, shares, first_seen)
+            _elect(k, by_distance, sharpness, rows, distances, weights, targets, answers, shares, first_seen)
             return answers, shares
         spread = np.empty(len(rows))
-        _average(k, by_distance, rows, distances, self.row_weights, targets, answers, spread)
+        _average(k, by_distance, sharpness, rows, distances, weights, targets, answers, spread)
         return answers, spread
 
 
@@ -92,7 +109,8 @@ def load_saved(saved: Saved, rows: int, class_count: int) -> Vote:
     if bool(class_count) != (targets.dtype == np.int32) or (class_count and targets.max() >= class_count):
         raise ValueError("classes")
     outcomes = Outcomes(targets, saved.arrays["labels.row_weights"], class_count)
-    return Vote(settings.k, settings.weights, outcomes, settings.balanced)
+    floors = Floors.from_arrays(saved.arrays) if settings.has_floors and class_count else None
+    return Vote(settings.k, settings.weights, outcomes, settings.balanced, settings.sharpness, floors)
 
 
 def balance(labels: Int32s, row_weights: Floats) -> Floats:
@@ -103,18 +121,29 @@ def balance(labels: Int32s, row_weights: Floats) -> Floats:
 
 
 @step()
-def _weight(by_distance: bool, row: int, distance: float, weights: Floats) -> float:
+def _weight(by_distance: bool, sharpness: float, row: int, distance: float, least: float, weights: Floats) -> float:
+    """Soft weights are relative to the `least` distance, so that they cannot all round to 0 for a far row."""
     weight = weights[row] if len(weights) else 1.0
+    if sharpness:
+        return weight * np.exp(sharpness * (least - distance))
     return weight / (distance + EPSILON) if by_distance else weight
 
 
-_NEIGHBOR_ARGUMENTS = (numba.int64, numba.boolean, reads("int64", 2), reads("float64", 2), reads("float64"))
+_NEIGHBOR_ARGUMENTS = (
+    numba.int64,
+    numba.boolean,
+    numba.float64,
+    reads("int64", 2),
+    reads("float64", 2),
+    reads("float64"),
+)
 
 
 @kernel(*_NEIGHBOR_ARGUMENTS, reads("int32"), writes("int32", 2), writes("float64", 2), writes("int64"))
 def _elect(
     k: int,
     by_distance: bool,
+    sharpness: float,
     rows: Ints,
     distances: Floats,
     weights: Floats,
@@ -128,7 +157,8 @@ def _elect(
         tally, total, leader = shares[query], 0.0, labels[rows[query, 0]]
         for rank in range(k):
             row = rows[query, rank]
-            label, weight = labels[row], _weight(by_distance, row, distances[query, rank], weights)
+            label = labels[row]
+            weight = _weight(by_distance, sharpness, row, distances[query, rank], distances[query, 0], weights)
             first_seen[label] = first_seen[label] if tally[label] else rank
             tally[label] += weight
             total += weight
@@ -144,6 +174,7 @@ def _elect(
 def _average(
     k: int,
     by_distance: bool,
+    sharpness: float,
     rows: Ints,
     distances: Floats,
     weights: Floats,
@@ -155,13 +186,12 @@ def _average(
         weighted = total = squares = 0.0
         for rank in range(k):
             row = rows[query, rank]
-            weight = _weight(by_distance, row, distances[query, rank], weights)
+            weight = _weight(by_distance, sharpness, row, distances[query, rank], distances[query, 0], weights)
             weighted += weight * values[row]
             total += weight
             means[max(rank - k + len(means), 0), query] = weighted / total
         for rank in range(k):
             row = rows[query, rank]
-            squares += (
-                _weight(by_distance, row, distances[query, rank], weights) * (values[row] - means[-1, query]) ** 2
-            )
+            weight = _weight(by_distance, sharpness, row, distances[query, rank], distances[query, 0], weights)
+            squares += weight * (values[row] - means[-1, query]) ** 2
         spread[query] = np.sqrt(squares / total)

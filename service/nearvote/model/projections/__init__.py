@@ -9,8 +9,13 @@ from nearvote.model.saved import Saved, loader_of
 class Projection(Protocol):
     """It must give a row the same bits alone and in any batch."""
 
-    name: str
-    """The name of its module in this package, which has a function `load_saved(saved)`."""
+    @property
+    def name(self) -> str:
+        """The name of its module in this package, which has a function `load_saved(saved)`."""
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether the training rows shaped it. Then removing a row does not undo all that the model learnt from it."""
 
     def width_for(self, encoded_width: int) -> int:
         """The columns of its output. Raises ValueError if it cannot take points of that width."""

@@ -1,12 +1,12 @@
 """The plain model searches among the encoder's own points."""
 
 from nearvote.model.arrays import Float32s
-from nearvote.model.projections import Projection
 from nearvote.model.saved import Saved
 
 
-class Identity(Projection):
+class Identity:
     name = "identity"
+    is_learned = False
 
     def width_for(self, encoded_width: int) -> int:
         return encoded_width

@@ -80,7 +80,8 @@ def _with_texts(values: Any, names: tuple[str, ...], packed: pb.PackedRows) -> R
 def fill_packed(response: pb.PredictResponse, prediction: Prediction) -> None:
     packed = response.packed
     for name in ROW_ARRAYS:
-        setattr(packed, name, getattr(prediction, name).tobytes())
+        if raw := getattr(prediction, name).tobytes():
+            setattr(packed, name, raw)
     for row, features in prediction.unseen.items():
         packed.unseen.add(row=row, features=features)
     for row, features in prediction.missing.items():
@@ -98,11 +99,15 @@ def fill_listed(response: pb.PredictResponse, prediction: Prediction) -> None:
             prediction.winners.tolist(), prediction.probabilities.tolist(), *flags, strict=True
         ):
             add(label=classes[winner], probabilities=shares, novelty=novelty, needs_review=review)
+        for answer, labels in zip(listed, prediction.label_sets, strict=False):
+            answer.label_set.extend(labels)
     else:
         for value, spread, novelty, review in zip(
             prediction.values.tolist(), prediction.spread.tolist(), *flags, strict=True
         ):
             add(value=value, spread=spread, novelty=novelty, needs_review=review)
+        for answer, lower, upper in zip(listed, prediction.lower.tolist(), prediction.upper.tolist(), strict=False):
+            answer.lower, answer.upper = lower, upper
     for row, features in prediction.unseen.items():
         listed[row].unseen.extend(features)
     for row, features in prediction.missing.items():

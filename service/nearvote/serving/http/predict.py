@@ -34,11 +34,17 @@ class Neighbor(msgspec.Struct, omit_defaults=True):
 
 
 class Answer(msgspec.Struct, omit_defaults=True, kw_only=True):
-    """`prediction` has the target's own type. Classes have `probabilities`, and a quantity has `spread`."""
+    """`prediction` has the target's own type.
+
+    Classes have `probabilities` and a `label_set` of their names. A quantity has `spread`, `lower` and `upper`.
+    """
 
     prediction: int | float | str | bool
     probabilities: dict[str, float] | None = None
+    label_set: list[str] | None = None
     spread: float | None = None
+    lower: float | None = None
+    upper: float | None = None
     novelty: float
     needs_review: bool
     unseen: list[str] | None = None
@@ -92,7 +98,7 @@ def _row_bytes(loaded: LoadedVersion, neighbors: bool) -> int:
     """A probability takes up to 24 characters, and has its class's name beside it."""
     return (
         loaded.row_bytes
-        + 96
+        + 144
         + loaded.class_bytes
         + 18 * len(loaded.model.classes)
         + (2 * loaded.neighbor_bytes if neighbors else 0)
@@ -113,6 +119,10 @@ def _answers(prediction: Prediction) -> list[Answer]:
         )
         for answer, detail, novelty, needs_review in zip(*columns, strict=True)
     ]
+    for answer, labels in zip(answers, prediction.label_sets, strict=False):
+        answer.label_set = labels
+    for answer, lower, upper in zip(answers, prediction.lower.tolist(), prediction.upper.tolist(), strict=False):
+        answer.lower, answer.upper = lower, upper
     for row, features in prediction.unseen.items():
         answers[row].unseen = features
     for row, features in prediction.missing.items():

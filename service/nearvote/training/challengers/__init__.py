@@ -1,4 +1,4 @@
-"""Kinds of model other than k-NN, a module for each. scikit-learn fits them, and only plain arrays are kept.
+"""Kinds of model other than k-NN, a module for each. A library fits them, and only plain arrays are kept.
 
 A module is imported when its model is asked for, since scikit-learn takes a second to import.
 """
@@ -7,35 +7,23 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nearvote.model.arrays import Float32s
-from nearvote.model.estimate import Estimate
 from nearvote.model.features.encoder import Encoder
-from nearvote.model.predictors import Predictor
-from nearvote.model.search.distance import SearchResult
+from nearvote.model.predictors.formula import Formula
 from nearvote.options import Algorithm, FitOptions
 from nearvote.results import Settings
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter
 
 
-class Formula(Predictor, Protocol):
-    """A predictor that answers from the point alone."""
-
-    def estimate(self, points: Float32s, nearest: SearchResult | None = None) -> Estimate: ...
-
-    def with_spread(self, spread: float) -> Self:
-        """This predictor of a quantity, reporting that number as its typical error."""
-
-
 class FittedChallenger(NamedTuple):
     encoder: Encoder
     predictor: Formula
     estimators: list[Any]
-    """What scikit-learn fitted. It is not saved, and tests compare the predictor with it."""
+    """What the library fitted. It is not saved, and tests compare the predictor with it."""
 
 
 class Challenger(Protocol):

@@ -1,12 +1,11 @@
 """A linear support vector machine. It is one layer, and for classes a second that calibrates it."""
 
-import numpy as np
 from sklearn.svm import LinearSVC, LinearSVR
 
 from nearvote.options import FitOptions
 from nearvote.results import Settings
 from nearvote.training.challengers import FittedChallenger
-from nearvote.training.challengers.examples import Examples
+from nearvote.training.challengers.examples import Examples, layer_of
 from nearvote.training.challengers.margins import fit_calibrator
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter
@@ -27,8 +26,8 @@ def fit(settings: Settings, data: Dataset, splitter: Splitter | None, options: F
     else:
         machine = LinearSVR(C=settings["C"], loss="squared_epsilon_insensitive", random_state=options.seed)
     machine.fit(examples.x, examples.y, examples.weights)
-    layers = [(np.atleast_2d(machine.coef_).T, np.atleast_1d(machine.intercept_).astype(np.float64))]
+    layers = [layer_of(machine)]
     calibrator = fit_calibrator(examples, machine, splitter) if data.classes else None
     if calibrator:
-        layers.append((calibrator.coef_.T, calibrator.intercept_))
+        layers.append(layer_of(calibrator))
     return FittedChallenger(encoder, examples.layers(layers), [machine, calibrator])

@@ -21,6 +21,7 @@ from nearvote.training.data.targets import LARGEST_VALUE, Target, check_values, 
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.data.units import Splitting, plain_splitter, splitting_of
 from nearvote.training.fit.decision import parse_costs
+from nearvote.training.fit.feature_weights import parse_feature_weights
 from nearvote_client.errors import InvalidInputError, quoted
 
 
@@ -104,6 +105,7 @@ def prepare(source: Source, options: FitOptions, erasures: Erasures | None = Non
     test = test.with_classes(kept_rows.classes)
     # What can be refused is refused before the long work.
     parse_costs(options.costs, kept_rows.classes)
+    parse_feature_weights(options.feature_weight, schema)
     if options.subgroup and not len(test):
         raise InvalidInputError("--subgroup scores the test rows, and there are none")
     for name in options.subgroup:

@@ -51,11 +51,20 @@ class Splitter:
         """Fewer than `count` if there are too few units or moments."""
         if self.times is not None:
             splits = [self._forward((fold + 1) / (count + 1), (fold + 2) / (count + 1)) for fold in range(count)]
-        else:
-            unit_of, order, _ = self._deal(stream=1)
+            return _with_rows_on_both_sides(splits)
+        return self.partition(count)
+
+    def partition(self, count: int) -> list[Split]:
+        """Folds that hold out every row once, if there are two units or more. In time, each is a stretch of it."""
+        unit_of, order, _ = self._deal(stream=1)
+        if self.times is None:
             fold_of = (np.argsort(order) % count)[unit_of]
-            splits = [Split(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(count)]
-        return [split for split in splits if len(split.train) and len(split.test)]
+        else:
+            by_time = np.argsort(np.bincount(unit_of, self.times) / np.bincount(unit_of), kind="stable")
+            fold_of = (np.argsort(by_time) * count // len(by_time))[unit_of]
+        return _with_rows_on_both_sides(
+            [Split(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(count)]
+        )
 
     def _deal(self, stream: int) -> tuple[Ints, Ints, NDArray[Any]]:
         """Each row's unit; the units by class, then by size in powers of two, then at random; and each unit's class."""
@@ -73,6 +82,10 @@ class Splitter:
         tested = (self.times >= begin) & (self.times < end)
         earlier = (self.times < begin) & ~np.isin(self.units, self.units[tested])
         return Split(np.flatnonzero(earlier), np.flatnonzero(tested))
+
+
+def _with_rows_on_both_sides(splits: list[Split]) -> list[Split]:
+    return [split for split in splits if len(split.train) and len(split.test)]
 
 
 def sample_of(rows: Ints, most: int) -> Ints:

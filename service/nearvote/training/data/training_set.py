@@ -40,8 +40,7 @@ class TrainingSet:
         if data.classes and (rare := _rare_classes(data, options.folds)):
             notes.append(f"Classes with fewer training rows than folds are hardly validated: {rare}.")
         _check_task(data, options)
-        default = "rmse" if not data.classes else "balanced-accuracy" if options.class_weight else "accuracy"
-        score = SCORES[options.score or default]
+        score = SCORES[options.score or _usual_score(data, options)]
         keeps_probabilities = score.ranks or options.calibrate or options.compare or options.model != "knn"
         if keeps_probabilities and len(data) * len(data.classes) > MOST_PROBABILITIES:
             raise InvalidInputError(
@@ -65,6 +64,15 @@ class TrainingSet:
         """The one that was asked for, or else the usual one of the features, if they agree."""
         usual = {feature.usual_metric for feature in self.data.schema.features}
         return self.options.metric or (usual.pop() if len(usual) == 1 else "euclidean")
+
+
+def _usual_score(data: Dataset, options: FitOptions) -> str:
+    if not data.classes:
+        return "rmse"
+    if options.class_weight:
+        return "balanced-accuracy"
+    # Accuracy is too coarse to tell good spaces apart, and says nothing of the probabilities.
+    return "log-loss" if options.tune == "learned" else "accuracy"
 
 
 def _positive_class(data: Dataset, options: FitOptions) -> int:

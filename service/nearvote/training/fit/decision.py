@@ -1,8 +1,9 @@
-"""Fits calibration, costs and the novelty scale to out-of-fold results."""
+"""Fits calibration, costs, the novelty scale and the conformal thresholds to out-of-fold results."""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from nearvote.model.estimate import Estimate
 from nearvote.model.features.feature import ColumnValues
 from nearvote.model.features.levels import Levels
 from nearvote.training.data.training_set import TrainingSet
+from nearvote.training.fit.conformal import HeldOut, fit_conformal
 from nearvote_client.errors import InvalidInputError, quoted
 
 _QUANTILES = 1000
@@ -24,8 +26,10 @@ _FLOOR = 1e-4
 _NOTHING = np.empty((0, 0))
 
 
-def fit_decision(training: TrainingSet, nearest: Floats, estimates: Sequence[Estimate]) -> Decision:
-    """`estimates` are each fold's for its held-out rows. Only calibration needs them."""
+def fit_decision(
+    training: TrainingSet, nearest: Floats, estimates: Sequence[Estimate], sample: Iterable[HeldOut]
+) -> Decision:
+    """`estimates` are each fold's for all its held-out rows. Only calibration needs them."""
     options, calibration = training.options, _NOTHING
     if options.calibrate:
         targets, scores = training.held_out_targets, Estimate.joined(estimates).probabilities
@@ -34,7 +38,9 @@ def fit_decision(training: TrainingSet, nearest: Floats, estimates: Sequence[Est
     costs = parse_costs(options.costs, training.data.classes)
     stable = tuple(_stable_features(training))
     rules = Rules(max_novelty=options.max_novelty, min_confidence=options.min_confidence, stable_features=stable)
-    return Decision(rules, reference, calibration, costs)
+    decision = Decision(rules, reference, calibration, costs)
+    conformal = fit_conformal(decision, sample, options.coverage, classify=bool(training.data.classes))
+    return replace(decision, rules=rules.model_copy(update={"conformal": conformal}))
 
 
 def _stable_features(training: TrainingSet) -> Iterator[str]:

@@ -6,16 +6,16 @@ import numpy as np
 
 from nearvote.model.arrays import Floats, Ints
 from nearvote.model.features.encoder import Encoder
-from nearvote.model.features.feature import FitSettings, Metric
+from nearvote.model.features.feature import FitSettings, Metric, Scale
 from nearvote.model.predictors.vote import balance
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 
 
-def fit_encoder(data: Dataset, options: FitOptions, metric: Metric) -> Encoder:
-    settings = FitSettings(
-        metric, options.scale == "standard", options.max_levels, options.max_words, partial(_tells_of_target, data)
-    )
+def fit_encoder(data: Dataset, options: FitOptions, metric: Metric, scale: Scale | None = None) -> Encoder:
+    """Without a `scale`, it has the one that the options ask for."""
+    scale = scale or options.scale or "standard"
+    settings = FitSettings(metric, scale, options.max_levels, options.max_words, partial(_tells_of_target, data))
     return Encoder.fit(data.schema, data.rows, settings)
 
 

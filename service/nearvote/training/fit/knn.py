@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 from nearvote.model.arrays import Floats
 from nearvote.model.features.encoder import Encoder
-from nearvote.model.features.feature import Metric
+from nearvote.model.features.feature import Metric, Scale
+from nearvote.model.predictors.floors import Floors
 from nearvote.model.predictors.vote import Vote, Weighting
+from nearvote.model.projections import Projection
+from nearvote.model.projections.identity import Identity
 from nearvote.model.search import Search
 from nearvote.model.search.choice import SMALL_TABLE, exact_search
 from nearvote.model.search.distance import Points
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.fit.encoder import fit_encoder
+from nearvote.training.fit.feature_weights import parse_feature_weights
+from nearvote.training.learning.lessons import Lessons
 
 
 class Space(NamedTuple):
@@ -21,25 +26,58 @@ class Space(NamedTuple):
     metric: Metric
     power: float = 0.0
     """Features are weighted by their importance to this power, so 0 leaves them alike."""
+    scale: Scale | None = None
+    """None means the one that the options ask for."""
+    tree_share: float | None = None
+    """Only a learned space has one: the share of its variance that comes from boosted trees."""
+
+    @property
+    def is_learned(self) -> bool:
+        return self.tree_share is not None
+
+
+class VoteRule(NamedTuple):
+    weighting: Weighting
+    sharpness: float = 0.0
+
+
+class Insights(NamedTuple):
+    """What the targets of some training rows say about distances. Finding it out is slow, so spaces share it."""
+
+    importances: Floats | None = None
+    """A space with a power needs them."""
+    lessons: Lessons | None = None
+    """A learned space needs them."""
 
 
 class Neighborhood(NamedTuple):
     """Training rows, ready to be searched."""
 
     encoder: Encoder
+    projection: Projection
     search: Search
 
 
 def fit_neighborhood(
-    data: Dataset, options: FitOptions, space: Space, importances: Floats | None, k: int, small: int = SMALL_TABLE
+    data: Dataset, options: FitOptions, space: Space, insights: Insights, k: int, small: int = SMALL_TABLE
 ) -> Neighborhood:
-    """`importances` are needed if the space has a power. Fewer than `small` rows are searched without a tree."""
-    encoder = fit_encoder(data, options, space.metric)
-    if space.power and importances is not None:
-        encoder = replace(encoder, weight=encoder.weight * importances**space.power)
-    points = Points.of(encoder.points_of(data.rows), space.metric)
-    return Neighborhood(encoder, exact_search(points, "auto", k, small))
+    """Fewer than `small` rows are searched without a tree."""
+    projection: Projection
+    if space.tree_share is not None:
+        assert insights.lessons is not None
+        encoder = insights.lessons.encoder
+        projection, vectors = insights.lessons.blended(encoder.points_of(data.rows), space.tree_share)
+    else:
+        encoder = fit_encoder(data, options, space.metric, space.scale)
+        weight = encoder.weight * parse_feature_weights(options.feature_weight, data.schema)
+        if space.power and insights.importances is not None:
+            weight *= insights.importances**space.power
+        encoder = replace(encoder, weight=weight)
+        projection, vectors = Identity(), encoder.points_of(data.rows)
+    return Neighborhood(encoder, projection, exact_search(Points.of(vectors, space.metric), "auto", k, small))
 
 
-def vote_of(data: Dataset, options: FitOptions, k: int, weighting: Weighting) -> Vote:
-    return Vote(k, weighting, data.outcomes, balanced=bool(options.class_weight))
+def vote_of(data: Dataset, options: FitOptions, k: int, rule: VoteRule) -> Vote:
+    """Under `--tune learned` it has floors, which are even, also if a simpler space is kept."""
+    floors = Floors() if options.tune == "learned" and data.classes else None
+    return Vote(k, rule.weighting, data.outcomes, bool(options.class_weight), rule.sharpness, floors)

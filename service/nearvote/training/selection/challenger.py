@@ -16,6 +16,7 @@ from nearvote.training.challengers import challenger_named, fit_challenger, quie
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter, sample_of
 from nearvote.training.data.training_set import TrainingSet
+from nearvote.training.fit.conformal import HeldOut
 from nearvote.training.fit.decision import fit_decision
 from nearvote.training.selection.candidate import Fit
 from nearvote.training.selection.cross_validation import CrossValidation, search_all
@@ -49,22 +50,29 @@ class ChallengerCandidate:
         return _fold_scores(self.training, self.estimates, len(self.training.data))
 
     def fit(self, data: Dataset, splitter: Splitter) -> Fit:
-        training = self.training
+        training, estimates = self.training, self.estimates
         encoder, predictor, _ = fit_challenger(self.algorithm, self.settings, data, splitter, training.options)
         if not data.classes:
-            errors = Estimate.joined(self.estimates).values - training.held_out_targets
-            predictor = predictor.with_spread(float(np.sqrt(np.mean(errors**2))))
+            errors = Estimate.joined(estimates).values - training.held_out_targets
+            spread = float(np.sqrt(np.mean(errors**2)))
+            predictor = predictor.with_spread(spread)
+            estimates = [each._replace(spread=np.full(len(each.values), spread)) for each in estimates]
         # Novelty is measured against a sample of one part of the training rows, and scaled by the other part.
         inside, outside = (training.data.take(sample_of(part, _NOVELTY_ROWS)) for part in training.folds[-1])
         search = FlatSearch(Points.of(encoder.points_of(inside.rows), encoder.metric))
         nearest = search_all(search, encoder.points_of(outside.rows), 1).distances[:, 0]
+        # The folds' rows have no distances of their own. These only break ties, so any of the right size will do.
+        sample = (
+            HeldOut(training.data.targets[fold.test], estimate, np.resize(nearest, len(fold.test)))
+            for fold, estimate in zip(training.folds, estimates, strict=True)
+        )
         model = Model(
             classes=data.classes,
             label_type=data.label_type,
             encoder=encoder,
             search=search,
             predictor=predictor,
-            decision=fit_decision(training, nearest, self.estimates),
+            decision=fit_decision(training, nearest, estimates, sample),
             origins=Origins.of(inside.numbers),
         )
         return Fit(model, None, [])

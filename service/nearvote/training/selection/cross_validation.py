@@ -1,5 +1,7 @@
 """Cross-validates every k of a k-NN with one neighbour search per fold."""
 
+import operator
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -11,39 +13,55 @@ from nearvote.evaluation.confusion import confusion_of, shown_classes
 from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Float32s, Floats, Ints
 from nearvote.model.estimate import Estimate
-from nearvote.model.predictors.vote import Vote, Weighting
+from nearvote.model.predictors.vote import Vote
 from nearvote.model.search import Search
 from nearvote.model.search.distance import SearchResult
 from nearvote.model.threads import map_blocks
+from nearvote.training.data.splits import Split, sample_of
 from nearvote.training.data.training_set import TrainingSet
-from nearvote.training.fit.knn import Space, fit_neighborhood, vote_of
+from nearvote.training.fit.knn import Insights, Space, VoteRule, fit_neighborhood, vote_of
 from nearvote.training.runner import Progress, Runner
 
 _TASK_ROWS = 16_384
 _BLOCK_ROWS = 512
 _SMALL_FOLD = 1000
 """A fold is searched in bulk, where pruning pays on smaller tables than it does for single rows."""
+_SAMPLE_ROWS, _SAMPLE_NEIGHBORS, _FEWEST_SAMPLE_ROWS = 10_000, 2_500_000, 1000
+"""Of the held-out rows whose neighbours are kept, so that the conformal thresholds need no second search."""
+
+
+class Sample(NamedTuple):
+    """Some held-out rows and their neighbours, all numbered as in the training set."""
+
+    rows: Ints
+    nearest: SearchResult
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
+        return cls(np.concatenate([part.rows for part in parts]), _joined([part.nearest for part in parts]))
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """The scores of one space and one vote weighting, over a range of k."""
+    """The scores of one space and one rule of voting, for each of some ascending values of k."""
 
     space: Space
-    weighting: Weighting
-    ks: range
+    rule: VoteRule
+    ks: Sequence[int]
     scores: Floats
     """Folds x ks."""
     confusion: Ints
     """Ks x actual x predicted, over `shown_classes`."""
     nearest: Floats
     """Each held-out row's distance to its nearest training row."""
+    sample: Sample
 
 
 class _Fold(NamedTuple):
+    split: Split
     search: Search
     votes: list[Vote]
-    """One for each weighting, at the largest k."""
+    """One for each rule, at the largest k."""
     queries: Float32s
     targets: Any
     order: Ints
@@ -51,19 +69,23 @@ class _Fold(NamedTuple):
 
 
 class _Counts(NamedTuple):
-    """What some held-out rows showed. The two arrays add up over blocks, and begin with vote weightings x ks."""
+    """What some held-out rows showed. The two arrays add up over blocks, and begin with rules x ks."""
 
     for_score: Any
     confusion: Ints
     nearest: list[Floats]
+    samples: list[Sample]
 
     def plus(self, other: "_Counts") -> "_Counts":
-        return _Counts(self.for_score + other.for_score, self.confusion + other.confusion, self.nearest + other.nearest)
+        return _Counts._make(map(operator.add, self, other))
+
+
+def _joined(blocks: Sequence[SearchResult]) -> SearchResult:
+    return SearchResult(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def search_all(search: Search, queries: Float32s, k: int, threads: int | None = None) -> SearchResult:
-    blocks = map_blocks(lambda block: search.nearest(queries[block], k), len(queries), threads)
-    return SearchResult(*map(np.concatenate, zip(*blocks, strict=True)))
+    return _joined(map_blocks(lambda block: search.nearest(queries[block], k), len(queries), threads))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,21 +95,26 @@ class CrossValidation:
     shared: Any
     """The runner's handle to the training set."""
     progress: Progress
+    most_rows: int = sys.maxsize
+    """Of each fold's held-out rows that a curve scores."""
 
     def curves(
-        self, spaces: Sequence[Space], importances: Sequence[Any], weightings: Sequence[Weighting], ks: range
+        self, spaces: Sequence[Space], insights: Sequence[Any], rules: Sequence[VoteRule], ks: Sequence[int]
     ) -> list[Curve]:
-        """One per space and weighting. `importances` holds a handle per fold."""
+        """One per space and rule. `insights` holds a handle per fold."""
         training, score = self.training, self.training.score
+        sizes = [min(len(fold.test), self.most_rows) for fold in training.folds]
         # A score of ranking needs a whole fold at once. The others add up over its parts.
-        parts = [1 if score.ranks else -(-len(fold.test) // _TASK_ROWS) for fold in training.folds]
+        parts = [1 if score.ranks else -(-size // _TASK_ROWS) for size in sizes]
         shown = shown_classes(training.data.class_counts()) if training.data.classes else None
-        counter = _Counter(score, training.positive, shown, ks, self.runner.threads)
+        sampled = max(min(_SAMPLE_ROWS, _SAMPLE_NEIGHBORS // ks[-1]), _FEWEST_SAMPLE_ROWS)
+        counter = _Counter(score, training.positive, shown, ks, -(-sum(sizes) // sampled), self.runner.threads)
 
         def tasks() -> Iterator[Any]:
             for space in spaces:
                 for number, count in enumerate(parts):
-                    fold = self._submit_fold(number, space, importances[number], ks[-1], weightings)
+                    fitter = _FoldFitter(number, space, ks[-1], rules, self.most_rows)
+                    fold = self.runner.submit(fitter.fit, self.shared, insights[number])
                     yield from (self.runner.submit(counter.count, fold, part, count) for part in range(count))
 
         counted, curves, done = self.runner.collect(tasks()), [], 0
@@ -98,22 +125,20 @@ class CrossValidation:
                 folds.append(reduce(_Counts.plus, (next(counted) for _ in range(count))))
                 done += count
             nearest = np.concatenate([block for fold in folds for block in fold.nearest])
-            for place, weighting in enumerate(weightings):
+            sample = Sample.joined([block for fold in folds for block in fold.samples])
+            for place, rule in enumerate(rules):
                 scores = np.array([score.finish(fold.for_score[place]) for fold in folds])
                 confusion = np.sum([fold.confusion[place] for fold in folds], axis=0)
-                curves.append(Curve(space, weighting, ks, scores, confusion, nearest))
+                curves.append(Curve(space, rule, ks, scores, confusion, nearest, sample))
         return curves
 
-    def estimates(self, curve: Curve, importances: Sequence[Any], k: int) -> list[Estimate]:
-        """Each fold's answers for its held-out rows."""
+    def estimates(self, curve: Curve, insights: Sequence[Any], k: int) -> list[Estimate]:
+        """Each fold's answers for all its held-out rows."""
         folds = (
-            self._submit_fold(number, curve.space, each, k, [curve.weighting])
-            for number, each in enumerate(importances)
+            self.runner.submit(_FoldFitter(number, curve.space, k, [curve.rule]).fit, self.shared, each)
+            for number, each in enumerate(insights)
         )
         return list(self.runner.collect(self.runner.submit(_estimate, fold, self.runner.threads) for fold in folds))
-
-    def _submit_fold(self, number: int, space: Space, importances: Any, k: int, weightings: Sequence[Weighting]) -> Any:
-        return self.runner.submit(_FoldFitter(number, space, k, weightings).fit, self.shared, importances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,15 +146,18 @@ class _FoldFitter:
     number: int
     space: Space
     k: int
-    weightings: Sequence[Weighting]
+    rules: Sequence[VoteRule]
+    most_rows: int = sys.maxsize
 
-    def fit(self, training: TrainingSet, importances: Floats | None) -> _Fold:
-        train, test = training.folds[self.number]
-        data, options = training.data.take(train), training.options
-        encoder, search = fit_neighborhood(data, options, self.space, importances, self.k, _SMALL_FOLD)
-        votes = [vote_of(data, options, self.k, weighting) for weighting in self.weightings]
-        queries = encoder.points_of(training.data.rows.take(test))
-        return _Fold(search, votes, queries, training.data.targets[test], search.visiting_order(queries))
+    def fit(self, training: TrainingSet, insights: Insights) -> _Fold:
+        train, held_out = training.folds[self.number]
+        data, options, test = training.data.take(train), training.options, sample_of(held_out, self.most_rows)
+        encoder, projection, search = fit_neighborhood(data, options, self.space, insights, self.k, _SMALL_FOLD)
+        votes = [vote_of(data, options, self.k, rule) for rule in self.rules]
+        queries = projection.apply(encoder.points_of(training.data.rows.take(test)))
+        return _Fold(
+            Split(train, test), search, votes, queries, training.data.targets[test], search.visiting_order(queries)
+        )
 
 
 def _estimate(fold: _Fold, threads: int | None) -> Estimate:
@@ -146,25 +174,27 @@ class _Counter:
     score: Score
     positive: int
     shown: Ints | None
-    ks: range
+    ks: Sequence[int]
+    sample_step: int
+    """Every so-manyth held-out row is in the sample."""
     threads: int | None
 
     def count(self, fold: _Fold, part: int, parts: int) -> _Counts:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
-        rows = np.array_split(fold.order, parts)[part]
-        queries, targets, k = fold.queries[rows], fold.targets[rows], self.ks[-1]
+        rows, k = np.array_split(fold.order, parts)[part], self.ks[-1]
+        queries = fold.queries[rows]
         if self.score.ranks:
-            return self._count_votes(fold.votes, search_all(fold.search, queries, k, self.threads), targets)
+            return self._count_votes(fold, rows, search_all(fold.search, queries, k, self.threads))
 
         def count_block(block: slice) -> _Counts:
-            return self._count_votes(fold.votes, fold.search.nearest(queries[block], k), targets[block])
+            return self._count_votes(fold, rows[block], fold.search.nearest(queries[block], k))
 
         return reduce(_Counts.plus, map_blocks(count_block, len(queries), self.threads, _BLOCK_ROWS))
 
-    def _count_votes(self, votes: list[Vote], nearest: SearchResult, targets: Any) -> _Counts:
-        for_score, confusion = list[Any](), []
-        for vote in votes:
-            answers = vote.sweep(nearest)[self.ks[0] - 1 :]
+    def _count_votes(self, fold: _Fold, rows: Ints, nearest: SearchResult) -> _Counts:
+        targets, for_score, confusion = fold.targets[rows], list[Any](), []
+        for vote in fold.votes:
+            answers = vote.sweep(nearest)[np.subtract(self.ks, 1)]
             if self.score.of_probabilities:
                 shares = (vote.tally(nearest, k).probabilities for k in self.ks)
                 for_score.append([self.score.count(targets, each, self.positive) for each in shares])
@@ -174,4 +204,6 @@ class _Counter:
                 confusion.append(np.zeros(0, np.int64))
             else:
                 confusion.append(confusion_of(targets, answers, self.shown))
-        return _Counts(np.array(for_score), np.array(confusion), [nearest.distances[:, 0].copy()])
+        kept, (train, test) = rows % self.sample_step == 0, fold.split
+        sample = Sample(test[rows[kept]], SearchResult(train[nearest.rows[kept]], nearest.distances[kept]))
+        return _Counts(np.array(for_score), np.array(confusion), [nearest.distances[:, 0].copy()], [sample])

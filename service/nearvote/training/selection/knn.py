@@ -1,23 +1,32 @@
 """The tuned k-NN as a candidate."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import cast
 
+import numpy as np
+
+from nearvote.evaluation.measures import block_rows
 from nearvote.model.arrays import Floats
 from nearvote.model.decision import Decision
 from nearvote.model.model import Model
 from nearvote.model.origins import Origins
+from nearvote.model.predictors.floors import Floors
+from nearvote.model.search.distance import SearchResult
 from nearvote.options import Algorithm
 from nearvote.results import Settings
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter
 from nearvote.training.data.training_set import TrainingSet
+from nearvote.training.fit.conformal import HeldOut
 from nearvote.training.fit.decision import fit_decision
 from nearvote.training.fit.importance import feature_importances
 from nearvote.training.fit.ivf import approximate
-from nearvote.training.fit.knn import fit_neighborhood, vote_of
+from nearvote.training.fit.knn import Insights, fit_neighborhood, vote_of
 from nearvote.training.selection.candidate import Fit
-from nearvote.training.selection.cross_validation import CrossValidation
-from nearvote.training.selection.tuning import TunedKnn, best_scores
+from nearvote.training.selection.cross_validation import CrossValidation, Curve
+from nearvote.training.selection.learned import learn_here
+from nearvote.training.selection.tuning import TunedKnn, best_scores, settings_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,15 +39,14 @@ class KnnCandidate:
     @classmethod
     def of(cls, validation: CrossValidation, tuned: TunedKnn) -> "KnnCandidate":
         training, curve, estimates = validation.training, tuned.curve, []
+        k = min(tuned.k, curve.ks[-1])
         if training.options.calibrate:
-            estimates = validation.estimates(curve, tuned.importances, min(tuned.k, curve.ks[-1]))
-        return cls(training, tuned, fit_decision(training, curve.nearest, estimates))
+            estimates = validation.estimates(curve, tuned.insights, k)
+        return cls(training, tuned, fit_decision(training, curve.nearest, estimates, _held_out(training, curve, k)))
 
     @property
     def settings(self) -> Settings:
-        curve = self.tuned.curve
-        metric, power = curve.space
-        return {"k": self.tuned.k, "metric": metric, "weights": curve.weighting, "feature_weight_power": power}
+        return cast(Settings, settings_of(self.tuned.curve, self.tuned.k))
 
     @property
     def fold_scores(self) -> Floats:
@@ -46,9 +54,14 @@ class KnnCandidate:
 
     def fit(self, data: Dataset, splitter: Splitter) -> Fit:
         options, k, curve = self.training.options, min(self.tuned.k, len(data)), self.tuned.curve
-        importances = feature_importances(data, options, None) if curve.space.power else None
-        encoder, search = fit_neighborhood(data, options, curve.space, importances, k)
-        vote = vote_of(data, options, k, curve.weighting)
+        insights = Insights(
+            importances=feature_importances(data, options, None) if curve.space.power else None,
+            lessons=learn_here(data, splitter, self.training) if curve.space.is_learned else None,
+        )
+        encoder, projection, search = fit_neighborhood(data, options, curve.space, insights, k)
+        vote = vote_of(data, options, k, curve.rule)
+        if vote.floors:
+            vote = replace(vote, floors=Floors.of(search.points.vectors, data.targets, len(data.classes)))
         trade_off, notes = None, list[str]()
         if options.index == "ivf":
             search, trade_off, notes = approximate(search, vote, splitter, options.recall)
@@ -56,9 +69,29 @@ class KnnCandidate:
             classes=data.classes,
             label_type=data.label_type,
             encoder=encoder,
+            projection=projection,
             search=search,
             predictor=vote,
             decision=self.decision,
             origins=Origins.of(data.numbers),
         )
         return Fit(model, trade_off, notes)
+
+
+def _held_out(training: TrainingSet, curve: Curve, k: int) -> Iterator[HeldOut]:
+    """The votes on the curve's sample, in blocks that bound the memory for many classes."""
+    data, (rows, nearest) = training.data, curve.sample
+    vote, step = vote_of(data, training.options, k, curve.rule), block_rows(len(data.classes))
+    share = float(np.mean([len(fold.train) for fold in training.folds])) / len(data)
+    for block in (slice(start, start + step) for start in range(0, len(rows), step)):
+        own = SearchResult(nearest.rows[block], nearest.distances[block])
+        yield HeldOut(data.targets[rows[block]], vote.tally(own, k), _nearest_among_all(own.distances, share))
+
+
+def _nearest_among_all(distances: Floats, share: float) -> Floats:
+    """About how near the nearest row will be in the saved model, given a fold that had only that share of its rows.
+
+    In D dimensions the distance goes with rows^(-1/D), and log(second / first distance) estimates 1/D.
+    """
+    first, second = distances[:, 0], distances[:, min(1, distances.shape[1] - 1)]
+    return first * np.divide(first, second, out=np.ones(len(first)), where=second > 0) ** -np.log(share)

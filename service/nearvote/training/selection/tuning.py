@@ -1,5 +1,6 @@
-"""Chooses k, and under `--tune full` also the metric, the vote weights and the feature weights."""
+"""Chooses k, and under `--tune full` also the metric, the scale, the vote weights and the feature weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -8,12 +9,11 @@ import numpy as np
 from nearvote.evaluation.measures import standard_error
 from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Floats
-from nearvote.model.features.feature import Metric
-from nearvote.model.predictors.vote import Weighting
-from nearvote.results import Variant
+from nearvote.model.features.feature import Encoding, Metric
+from nearvote.results import KnnSettings, Variant
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.importance import feature_importances
-from nearvote.training.fit.knn import Space
+from nearvote.training.fit.knn import Insights, Space, VoteRule
 from nearvote.training.selection.cross_validation import CrossValidation, Curve
 from nearvote_client.errors import InvalidInputError
 
@@ -21,6 +21,9 @@ DEFAULT_K_MAX = 60
 LARGEST_K = 10_000
 _WIDEST_DEFAULT = 960
 _POWERS = (0.0, 0.5, 1.0)
+_PLAIN_IS_KEPT = "Tuning gained no more than the noise between folds, so the plain model is kept."
+_MOST_ROWS_FOR_VARIANTS = 5000
+"""Up to this many, `--tune learned` also tries all that `--tune full` does, which may well win there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,35 +32,48 @@ class TunedKnn:
     curve: Curve
     """The curve of the chosen settings. If a given k is larger than a fold, it is at the largest k that fits."""
     variants: list[Variant]
-    """Everything that `--tune full` tried, with the plain model first."""
-    importances: list[Any]
-    """For each fold, a handle to the importances of the features."""
+    """Everything that was tried besides k, with the plain model first."""
+    insights: list[Any]
+    """For each fold, a handle to its `Insights`."""
     notes: list[str]
 
 
-def tune_knn(validation: CrossValidation) -> TunedKnn:
+def tune_knn(validation: CrossValidation, widest: int = _WIDEST_DEFAULT) -> TunedKnn:
+    """Unless the options bound k, its range is widened up to `widest`."""
     training, options, score = validation.training, validation.training.options, validation.training.score
     smallest_fold = min(len(fold.train) for fold in training.folds)
     ks, notes = _range_of_k(training, smallest_fold)
-    importances: list[Any] = [None] * len(training.folds)
-    if options.tune == "full":
+    insights = [validation.runner.share(Insights())] * len(training.folds)
+    if options.tune == "full" or (options.tune == "learned" and len(training.data) <= _MOST_ROWS_FOR_VARIANTS):
         validation.progress("Weighing features", 0, 1)
         submit, threads = validation.runner.submit, validation.runner.threads
-        importances = [submit(_fold_importances, validation.shared, n, threads) for n in range(len(training.folds))]
+        insights = [submit(_fold_importances, validation.shared, n, threads) for n in range(len(training.folds))]
+        curves = _curves_of_variants(validation, insights, ks)
+    else:
+        curves = validation.curves([Space(training.metric)], insights, [VoteRule(options.weights or "uniform")], ks)
 
-    curves = validation.curves(_spaces(training), importances, _weightings(training), ks)
-    plain = curves[0]
-    curve = curves[int(score.merit(np.array([best_scores(each, score).mean() for each in curves])).argmax())]
-    gains = (best_scores(curve, score) - best_scores(plain, score)) * (-1 if score.lower_is_better else 1)
-    if curve is not plain and gains.mean() <= standard_error(gains):
-        notes.append("Tuning gained no more than the noise between folds, so the plain model is kept.")
+    plain, curve = curves[0], best_curve(curves, score)
+    if curve is not plain and not is_clearly_better(curve, plain, score):
+        notes += [_PLAIN_IS_KEPT] if options.tune == "full" else []
         curve = plain
-    limit = 0 if options.k or options.k_max else min(smallest_fold, _WIDEST_DEFAULT)
+    limit = 0 if options.k or options.k_max else min(smallest_fold, widest)
     while best_k(curve, score) == curve.ks[-1] < limit:
         wider = range(1, min(2 * curve.ks[-1], limit) + 1)
-        [curve] = validation.curves([curve.space], importances, [curve.weighting], wider)
-    variants = [_variant(each, score) for each in curves] if options.tune == "full" else []
-    return TunedKnn(options.k or best_k(curve, score), curve, variants, importances, notes)
+        [curve] = validation.curves([curve.space], insights, [curve.rule], wider)
+    tried = [curve if (each.space, each.rule) == (curve.space, curve.rule) else each for each in curves]
+    variants = [variant_of(each, score) for each in tried] if options.tune != "k" else []
+    return TunedKnn(options.k or best_k(curve, score), curve, variants, insights, notes)
+
+
+def best_curve(curves: Sequence[Curve], score: Score) -> Curve:
+    """Of equals, the first."""
+    return curves[int(score.merit(np.array([best_scores(each, score).mean() for each in curves])).argmax())]
+
+
+def is_clearly_better(curve: Curve, other: Curve, score: Score) -> bool:
+    """Whether it gains more than the standard error of the differences between their folds."""
+    gains = (best_scores(curve, score) - best_scores(other, score)) * (-1 if score.lower_is_better else 1)
+    return bool(gains.mean() > standard_error(gains))
 
 
 def best_k(curve: Curve, score: Score) -> int:
@@ -70,30 +86,33 @@ def best_scores(curve: Curve, score: Score) -> Floats:
     return curve.scores[:, curve.ks.index(best_k(curve, score))]
 
 
-def _spaces(training: TrainingSet) -> list[Space]:
-    """Those to try, with the plain one first."""
-    if training.options.tune != "full":
-        return [Space(training.metric)]
-    others = () if training.options.metric else get_args(Metric)
+def settings_of(curve: Curve, k: int) -> KnnSettings:
+    space, (weighting, sharpness) = curve.space, curve.rule
+    settings = KnnSettings(k=k, metric=space.metric, weights=weighting, feature_weight_power=space.power)
+    if space.scale:
+        settings["scale"] = space.scale
+    if space.tree_share is not None:
+        settings |= {"space": "learned", "tree_share": space.tree_share, "sharpness": sharpness}
+    return settings
+
+
+def variant_of(curve: Curve, score: Score) -> Variant:
+    return {**settings_of(curve, best_k(curve, score)), "score": float(best_scores(curve, score).mean())}
+
+
+def _curves_of_variants(validation: CrossValidation, insights: list[Any], ks: range) -> list[Curve]:
+    """The plain one comes first. The robust scale is tried last, in the plain space and in the best one so far."""
+    training, options = validation.training, validation.training.options
+    metrics = dict.fromkeys([training.metric, *(() if options.metric else get_args(Metric))])
     powers = _POWERS if len(training.data.schema.features) > 1 else _POWERS[:1]
-    return [Space(metric, power) for metric in dict.fromkeys([training.metric, *others]) for power in powers]
-
-
-def _weightings(training: TrainingSet) -> list[Weighting]:
-    """Those to try, with the plain one first."""
-    if training.options.weights:
-        return [training.options.weights]
-    return ["uniform", "distance"] if training.options.tune == "full" else ["uniform"]
-
-
-def _variant(curve: Curve, score: Score) -> Variant:
-    return {
-        "k": best_k(curve, score),
-        "metric": curve.space.metric,
-        "weights": curve.weighting,
-        "feature_weight_power": curve.space.power,
-        "score": float(best_scores(curve, score).mean()),
-    }
+    rules = [VoteRule(options.weights)] if options.weights else [VoteRule("uniform"), VoteRule("distance")]
+    curves = validation.curves([Space(metric, power) for metric in metrics for power in powers], insights, rules, ks)
+    if options.scale or all(feature.encoding != Encoding.SCALED for feature in training.data.schema.features):
+        return curves
+    spaces = dict.fromkeys(
+        each.space._replace(scale="robust") for each in (curves[0], best_curve(curves, training.score))
+    )
+    return curves + validation.curves(list(spaces), insights, rules, ks)
 
 
 def _range_of_k(training: TrainingSet, smallest_fold: int) -> tuple[range, list[str]]:
@@ -112,5 +131,6 @@ def _range_of_k(training: TrainingSet, smallest_fold: int) -> tuple[range, list[
     return range(min(k, smallest_fold), min(k, smallest_fold) + 1), notes
 
 
-def _fold_importances(training: TrainingSet, number: int, threads: int | None) -> Floats:
-    return feature_importances(training.data.take(training.folds[number].train), training.options, threads)
+def _fold_importances(training: TrainingSet, number: int, threads: int | None) -> Insights:
+    data = training.data.take(training.folds[number].train)
+    return Insights(importances=feature_importances(data, training.options, threads))

@@ -1,0 +1,100 @@
+"""`--tune learned`: learns a space in each fold, and holds it against the best k-NN without one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearvote.training.challengers import quietly_on_one_thread
+from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.splits import Splitter
+from nearvote.training.data.training_set import TrainingSet
+from nearvote.training.fit.knn import Insights, Space, VoteRule
+from nearvote.training.learning.lessons import BaggedTrees, Learner, Lessons, encoder_for, parts_of, uses_trees
+from nearvote.training.learning.nca import Weights
+from nearvote.training.runner import LocalRunner
+from nearvote.training.selection.cross_validation import CrossValidation
+from nearvote.training.selection.tuning import TunedKnn, best_curve, best_k, is_clearly_better, tune_knn, variant_of
+from nearvote_client.errors import InvalidInputError
+
+_NETWORKS, _NETWORKS_IN_A_FOLD = 5, 2
+"""More networks are steadily a little better, so the folds save time with fewer, and their scores err low."""
+_TREE_SHARES = (0.0, 0.5, 0.9, 0.99)
+_SHARPNESSES = (0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0)
+_KS = (8, 16, 32, 64, 128, 256)
+_SCORED_ROWS = 4000
+"""Of each fold. That is enough to choose by, and keeps the time from growing faster than the table."""
+_FEWEST_UNITS = 50
+_MOST_COLUMNS = 5000
+
+
+def tune_learned(validation: CrossValidation) -> TunedKnn:
+    training, options, score = validation.training, validation.training.options, validation.training.score
+    if (width := encoder_for(training.data, options).width) > _MOST_COLUMNS:
+        raise InvalidInputError(
+            f"the features encode to {width:,} columns, and --tune learned takes {_MOST_COLUMNS:,}; "
+            "lower --max-words or --max-levels, or --ignore some columns"
+        )
+    validation = replace(validation, most_rows=_SCORED_ROWS)
+    simpler = tune_knn(validation, widest=_KS[-1])
+    if min(len(np.unique(training.splitter.units[fold.train])) for fold in training.folds) < _FEWEST_UNITS:
+        note = f"A fold has under {_FEWEST_UNITS} independent rows to learn a space from, so the simpler model is kept."
+        return replace(simpler, notes=[*simpler.notes, note])
+
+    insights = [validation.runner.share(Insights(lessons=each)) for each in _lessons_of_folds(validation)]
+    spaces = [Space("euclidean", tree_share=share) for share in (_TREE_SHARES if uses_trees(training.data) else [0.0])]
+    rules = [VoteRule(options.weights)] if options.weights else [VoteRule("soft", each) for each in _SHARPNESSES]
+    curves = validation.curves(spaces, insights, rules, simpler.curve.ks if options.k else _ks_to_try(training))
+    best_of_each = [best_curve([each for each in curves if each.space == space], score) for space in spaces]
+    curve = best_curve(best_of_each, score)
+    variants = [*simpler.variants, *(variant_of(each, score) for each in best_of_each)]
+
+    if not is_clearly_better(curve, simpler.curve, score):
+        note = "A learned space gained no more than the noise between folds, so the simpler model is kept."
+        return replace(simpler, variants=variants, notes=[*simpler.notes, note])
+    notes = simpler.notes
+    if options.feature_weight:
+        notes = [*notes, "The learned space weighs the features itself, so --feature-weight has no part in it."]
+    return TunedKnn(options.k or best_k(curve, score), curve, variants, insights, notes)
+
+
+def learn_here(data: Dataset, splitter: Splitter, training: TrainingSet) -> Lessons:
+    """On this machine's cores, for the model that is saved."""
+    learner = Learner(data, splitter, training.options)
+    with quietly_on_one_thread():
+        return learner.lessons(list(LocalRunner().map(learner.learn, [(part,) for part in parts_of(data, _NETWORKS)])))
+
+
+def _ks_to_try(training: TrainingSet) -> list[int]:
+    largest = min(training.options.k_max or _KS[-1], *(len(fold.train) for fold in training.folds))
+    return [*(k for k in _KS if k < largest), largest]
+
+
+def _lessons_of_folds(validation: CrossValidation) -> list[Lessons]:
+    training = validation.training
+    folds, parts, lessons, learnt = (
+        range(len(training.folds)),
+        parts_of(training.data, _NETWORKS_IN_A_FOLD),
+        list[Lessons](),
+        [],
+    )
+    tasks = [(validation.shared, number, part) for number in folds for part in parts]
+    validation.progress("Learning the space", 0, len(tasks))
+    with quietly_on_one_thread():
+        for done, part in enumerate(validation.runner.map(_learn_in_fold, tasks), 1):
+            validation.progress("Learning the space", done, len(tasks))
+            learnt.append(part)
+            if len(learnt) == len(parts):
+                lessons.append(_learner_of(training, len(lessons)).lessons(learnt))
+                learnt.clear()
+    return lessons
+
+
+def _learner_of(training: TrainingSet, number: int) -> Learner:
+    """It gets only the fold's training rows, so nothing that it learns comes from the rows that score the fold."""
+    train = training.folds[number].train
+    return Learner(training.data.take(train), training.splitter.take(train), training.options)
+
+
+def _learn_in_fold(training: TrainingSet, number: int, part: int | None) -> Weights | BaggedTrees:
+    with quietly_on_one_thread():
+        return _learner_of(training, number).learn(part)
