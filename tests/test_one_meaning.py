@@ -1,5 +1,6 @@
 """Whatever trains also predicts its own rows, with the same answers however they arrive."""
 
+import json
 import unicodedata
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -120,7 +121,10 @@ def test_whatever_trains_gives_its_own_rows_the_same_answers_in_every_form(tmp_p
             with Client(address, model=name) as client:
                 assert_same(client.predict(frame), expected)
                 assert_same(client.predict(dicts), expected)
-            columns = expected.to_dict() | ({"prediction": expected.labels} if expected.classes else {})
+            columns = expected.to_dict()
+            if expected.classes:
+                sets = [json.dumps(labels, ensure_ascii=False) for labels in expected.label_sets]
+                columns |= {"prediction": expected.labels, "label_set": sets}
             for file in files:
                 for place in ({"model": tmp_path / name}, {"server": address, "name": name}):
                     written = pl.concat(TablePrediction(file, PredictOptions(**place))).fill_null("")

@@ -29,11 +29,14 @@ def circles(report, id):
 @pytest.mark.parametrize(
     ("name", "sections"),
     [
-        ("abalone", "curve projection slider scores recall confusion dots calibration"),
-        ("regression", "curve projection scores dots residuals subgroup-1 ivf"),
-        ("churn", "curve projection slider scores costs cuts recall confusion dots ranking calibration subgroup-1"),
+        ("abalone", "curve projection slider scores coverage recall confusion dots calibration"),
+        ("regression", "curve projection scores coverage dots residuals subgroup-1 ivf"),
+        (
+            "churn",
+            "curve projection slider scores coverage costs cuts recall confusion dots ranking calibration subgroup-1",
+        ),
         ("untested", "curve projection slider"),
-        ("updated", "curve scores recall cuts confusion ranking calibration"),
+        ("updated", "curve scores coverage recall cuts confusion ranking calibration"),
     ],
 )
 def test_only_sections_with_data_are_shown(request, name, sections):

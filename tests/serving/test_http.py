@@ -53,6 +53,7 @@ def test_http_grpc_and_in_process_answers_are_equal(addresses, http, churn, coun
         ]
         assert answer == {
             "prediction": expected.labels[row],
+            "label_set": expected.label_sets[row],
             "probabilities": dict(zip(expected.classes, expected.probabilities[row], strict=True)),
             "novelty": expected.novelty[row],
             "needs_review": expected.needs_review[row],
@@ -88,6 +89,7 @@ def test_the_open_inference_form(http, abalone):
             "probabilities": expected.probabilities.ravel().tolist(),
             "novelty": expected.novelty.tolist(),
             "needs_review": expected.needs_review.tolist(),
+            "label_set": expected.in_set.ravel().tolist(),
         }
     assert http("/v2/models/abalone")[1]["inputs"][0]["shape"] == [-1, 8]
     assert [http(f"/v2/models/abalone/versions/{version}/ready")[0] for version in ("v1", "v9")] == [200, 404]

@@ -51,12 +51,14 @@ def test_one_tensor(call, abalone, fields):
         ("probabilities", "FP64", [30, 3]),
         ("novelty", "FP64", [30]),
         ("needs_review", "BOOL", [30]),
+        ("label_set", "BOOL", [30, 3]),
     ]
     assert response.raw_output_contents == [
         b"".join(b"\1\0\0\0" + label.encode() for label in expected.labels),
         expected.probabilities.tobytes(),
         expected.novelty.tobytes(),
         expected.needs_review.tobytes(),
+        expected.in_set.tobytes(),
     ]
 
 

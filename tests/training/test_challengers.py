@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 import polars as pl
 import pytest
+import xgboost
 from scipy.special import softmax
 
 from nearvote.options import Algorithm, FitOptions
@@ -25,6 +26,7 @@ TABLES = {
 }
 SETTINGS = [
     ("naive-bayes", {}),
+    ("linear", {"C": 1}),
     ("linear-svm", {"C": 1}),
     ("svm", {"kernel": "rbf", "C": 10, "gamma": 1}),
     ("svm", {"kernel": "poly", "C": 0.3, "gamma": 1}),
@@ -51,12 +53,30 @@ def test_the_network_agrees_with_its_estimator(table, algorithm, settings):
         theirs = softmax(
             prior + sum(each.predict_joint_log_proba(dense(x[:, at])) - prior for each, at in estimators), axis=1
         )
-    elif algorithm == "mlp":
+    elif algorithm in ("linear", "mlp"):
         theirs = estimators[0].predict_proba(x)
     else:
         theirs = estimators[1].predict_proba(margins_of(estimators[0], x))
     np.testing.assert_allclose(ours.probabilities, theirs, atol=1e-8)
     assert ours.winners.tolist() == theirs.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_the_forest_agrees_with_its_booster(table):
+    training = prepare(TABLES[table][0], FitOptions(**TABLES[table][1])).training
+    data = training.data
+    encoder, trees, (booster, boosting) = fit_challenger("boosted-trees", {}, data, training.splitter, training.options)
+    # Shuffled columns reach the nodes with values that no training row had there, zeros among them.
+    points = np.random.default_rng(0).permuted(encoder.points_of(data.rows), axis=0)
+    matrix = xgboost.DMatrix(np.where((points == 0) & boosting.is_sparse, np.nan, points))
+    ours, theirs = trees.estimate(points), booster.predict(matrix)
+    assert np.ptp(theirs) > 0.1
+    if not data.classes:
+        np.testing.assert_allclose(ours.values, theirs * data.targets.std() + data.targets.mean(), rtol=1e-5)
+    else:
+        np.testing.assert_allclose(
+            ours.probabilities[:, 1:].squeeze(), theirs if theirs.ndim == 1 else theirs[:, 1:], atol=1e-5
+        )
 
 
 def test_the_textbook_naive_bayes_example(fit):
@@ -96,8 +116,8 @@ def test_best_is_the_simplest_within_one_standard_error(fit):
     _, result = fit(frame(x, np.where(x[:, 0] * x[:, 1] > 0, "same", "opposite")), model="best", test_fraction=0.2)
     ranking = result["comparison"]
     close = {each["model"] for each in ranking if each["cv"] >= ranking[0]["cv"] - ranking[0]["standard_error"]}
-    assert result["algorithm"] == next(name for name in ("knn", "svm", "mlp") if name in close)
-    assert not close & {"naive-bayes", "linear-svm", "baseline"}
+    assert result["algorithm"] == next(name for name in ("knn", "svm", "boosted-trees", "mlp") if name in close)
+    assert not close & {"naive-bayes", "linear", "linear-svm", "baseline"}
 
 
 def test_a_kernel_svm_says_when_the_table_is_too_large(fit):

@@ -37,7 +37,9 @@ def assert_same_training(table, tmp_path, scheduler, progress=lambda *_: None, *
         assert (find_version(tmp_path / "remote") / path.name).read_bytes() == path.read_bytes()
 
 
-@pytest.mark.parametrize("options", [{"tune": "full", "calibrate": True}, {"model": "linear-svm"}])
+@pytest.mark.parametrize(
+    "options", [{"tune": "full", "calibrate": True}, {"model": "linear-svm"}, {"tune": "learned", "folds": 2}]
+)
 def test_training(cluster, tmp_path, options):
     assert_same_training(customers(), tmp_path, cluster.scheduler_address, target="churn", **options)
 

@@ -15,6 +15,7 @@ from nearvote.model.arrays import Float32s, Int32s, Ints
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
+from nearvote.model.search.choice import SMALL_TABLE, exact_search
 from nearvote.model.search.distance import MANHATTAN, METRICS, Points, SearchResult, keep_nearest
 from nearvote.model.search.lanes import (
     LANES,
@@ -95,6 +96,10 @@ class PrunedSearch(Search):
     def visiting_order(self, queries: Float32s) -> Ints:
         """An order in which consecutive queries read the same leaves, which then stay in the cache."""
         return self._place(queries, sort=True).order
+
+    def rebuilt(self, points: Points, k: int) -> Search:
+        """A table that was given a tree although it is small keeps one."""
+        return exact_search(points, "auto", k, small=0 if len(self.points.vectors) < SMALL_TABLE else SMALL_TABLE)
 
     def save(self) -> Saved:
         return Saved(arrays=self.tree.to_arrays())

@@ -58,7 +58,7 @@ class Boosting:
 
     def matrix(self, rows: Ints) -> xgboost.DMatrix:
         points = self.points[rows]
-        points[(points == 0) & self._is_sparse] = np.nan
+        points[(points == 0) & self.is_sparse] = np.nan
         return xgboost.DMatrix(points, self.targets[rows], weight=self.weights[rows], nthread=1)
 
     def forest_of(self, booster: xgboost.Booster) -> Forest:
@@ -72,7 +72,7 @@ class Boosting:
             for field in _Tree.__struct_fields__
         )
         roots = np.cumsum([0, *(len(tree.left_children) for tree in saved.trees[:-1])])[:, np.newaxis]
-        zero_goes_right = np.where(self._is_sparse[columns], default_left == 0, conditions <= 0)
+        zero_goes_right = np.where(self.is_sparse[columns], default_left == 0, conditions <= 0)
 
         # Level by level, in all trees at once. A leaf above the last level becomes both of its own children.
         levels = [roots]
@@ -90,7 +90,7 @@ class Boosting:
         )
 
     @cached_property
-    def _is_sparse(self) -> Bools:
+    def is_sparse(self) -> Bools:
         """The zeros of such a column are passed as missing, since XGBoost spends no time on those."""
         return 2 * np.count_nonzero(self.points, axis=0) < len(self.points)
 

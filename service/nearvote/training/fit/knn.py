@@ -61,12 +61,13 @@ class Neighborhood(NamedTuple):
 def fit_neighborhood(
     data: Dataset, options: FitOptions, space: Space, insights: Insights, k: int, small: int = SMALL_TABLE
 ) -> Neighborhood:
-    """Fewer than `small` rows are searched without a tree."""
+    """Fewer than `small` rows are searched without a tree, unless the space is learned."""
     projection: Projection
     if space.tree_share is not None:
         assert insights.lessons is not None
         encoder = insights.lessons.encoder
         projection, vectors = insights.lessons.blended(encoder.points_of(data.rows), space.tree_share)
+        small = 0  # Its k is large, which makes a flat scan slow even on few rows.
     else:
         encoder = fit_encoder(data, options, space.metric, space.scale)
         weight = encoder.weight * parse_feature_weights(options.feature_weight, data.schema)

@@ -181,8 +181,9 @@ class _Counter:
 
     def count(self, fold: _Fold, part: int, parts: int) -> _Counts:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
-        rows, k = np.array_split(fold.order, parts)[part], self.ks[-1]
-        queries = fold.queries[rows]
+        rows = np.array_split(fold.order, parts)[part]
+        # The conformal thresholds look at the two nearest, even if only one votes.
+        queries, k = fold.queries[rows], min(max(self.ks[-1], 2), len(fold.split.train))
         if self.score.ranks:
             return self._count_votes(fold, rows, search_all(fold.search, queries, k, self.threads))
 

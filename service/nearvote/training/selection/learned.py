@@ -16,8 +16,9 @@ from nearvote.training.selection.cross_validation import CrossValidation
 from nearvote.training.selection.tuning import TunedKnn, best_curve, best_k, is_clearly_better, tune_knn, variant_of
 from nearvote_client.errors import InvalidInputError
 
-_NETWORKS, _NETWORKS_IN_A_FOLD = 5, 2
-"""More networks are steadily a little better, so the folds save time with fewer, and their scores err low."""
+_NETWORKS = 5
+"""More are steadily a little better. A fold saves time with two, or with one on many rows, so its scores err low."""
+_MANY_ROWS = 20_000
 _TREE_SHARES = (0.0, 0.5, 0.9, 0.99)
 _SHARPNESSES = (0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0)
 _KS = (8, 16, 32, 64, 128, 256)
@@ -40,7 +41,7 @@ def tune_learned(validation: CrossValidation) -> TunedKnn:
         note = f"A fold has under {_FEWEST_UNITS} independent rows to learn a space from, so the simpler model is kept."
         return replace(simpler, notes=[*simpler.notes, note])
 
-    insights = [validation.runner.share(Insights(lessons=each)) for each in _lessons_of_folds(validation)]
+    insights = [validation.runner.share(Insights(lessons=each)) for each in lessons_of_folds(validation)]
     spaces = [Space("euclidean", tree_share=share) for share in (_TREE_SHARES if uses_trees(training.data) else [0.0])]
     rules = [VoteRule(options.weights)] if options.weights else [VoteRule("soft", each) for each in _SHARPNESSES]
     curves = validation.curves(spaces, insights, rules, simpler.curve.ks if options.k else _ks_to_try(training))
@@ -69,11 +70,12 @@ def _ks_to_try(training: TrainingSet) -> list[int]:
     return [*(k for k in _KS if k < largest), largest]
 
 
-def _lessons_of_folds(validation: CrossValidation) -> list[Lessons]:
+def lessons_of_folds(validation: CrossValidation) -> list[Lessons]:
     training = validation.training
+    networks = 1 if len(training.data) > _MANY_ROWS else 2
     folds, parts, lessons, learnt = (
         range(len(training.folds)),
-        parts_of(training.data, _NETWORKS_IN_A_FOLD),
+        parts_of(training.data, networks),
         list[Lessons](),
         [],
     )
