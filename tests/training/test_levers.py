@@ -23,6 +23,12 @@ def test_the_robust_scale_is_the_median_and_the_quartiles(fit):
     np.testing.assert_allclose(found.distances, oracle.neighbors(points, points, 5)[1])
 
 
+def test_a_value_that_is_wild_beyond_float32_trains_and_is_answered(train):
+    x, y = with_wild_values()
+    x[1, 1] = 1e60
+    assert len(train(frame(x, y), scale="robust")[0].predict(x)) == len(x)
+
+
 def test_a_column_of_mostly_one_value_is_scaled_by_its_others(fit):
     amounts = np.r_[np.zeros(80), np.arange(1, 20) * 10.0, 1e9]
     model, _ = fit(frame(np.c_[amounts, np.arange(100) % 7], ["a", "b"] * 50), scale="robust")

@@ -28,29 +28,30 @@ class Forest:
     outputs: Int32s
     """The score that each tree adds to."""
     bias: Floats
-    """What each score starts from."""
+    gain: float = 1.0
+    """A score is its bias, plus this times the sum of its leaves."""
 
     def scores(self, points: Float32s) -> Floats:
         """Rows x scores. A row's sum has one order, whatever the batch."""
         if points.shape[1] < self.least_width:
             raise ValueError(f"the trees need {self.least_width} columns, got {points.shape[1]}")
-        scores, values = np.empty((len(points), len(self.bias))), np.empty(2 * points.shape[1], np.float32)
-        _add_leaves(points, self.splits, self.thresholds, self.leaves, self.outputs, self.bias, values, scores)
-        return scores
+        sums, values = np.zeros((len(points), len(self.bias))), np.empty(2 * points.shape[1], np.float32)
+        _add_leaves(points, self.splits, self.thresholds, self.leaves, self.outputs, values, sums)
+        return self.bias + self.gain * sums
 
     def scaled(self, factor: float) -> Self:
-        return replace(self, leaves=self.leaves * np.float32(factor), bias=self.bias * factor)
+        return replace(self, gain=self.gain * factor, bias=self.bias * factor)
 
     @classmethod
     def mean_of(cls, forests: Sequence["Forest"]) -> Self:
-        joined = cls(
+        return cls(
             np.concatenate([each.splits for each in forests]),
             np.concatenate([each.thresholds for each in forests]),
-            np.concatenate([each.leaves for each in forests]),
+            np.concatenate([each.leaves * np.float32(each.gain) for each in forests]),
             np.concatenate([each.outputs for each in forests]),
-            np.sum([each.bias for each in forests], axis=0),
+            np.mean([each.bias for each in forests], axis=0),
+            1 / len(forests),
         )
-        return joined.scaled(1 / len(forests))
 
     @cached_property
     def least_width(self) -> int:
@@ -64,6 +65,7 @@ class Forest:
             "forest.leaves": self.leaves,
             "forest.outputs": self.outputs,
             "forest.bias": self.bias,
+            "forest.gain": np.array([self.gain]),
         }
 
     @classmethod
@@ -75,12 +77,12 @@ class Forest:
             raise ValueError("trees")
         if splits.min() < 0 or outputs.min() < 0 or outputs.max() >= len(bias):
             raise ValueError("trees")
-        return cls(splits, thresholds, leaves, outputs, bias)
+        return cls(splits, thresholds, leaves, outputs, bias, float(arrays["forest.gain"][0]))
 
 
 @kernel(
     *(reads("float32", 2), reads("int32", 2), reads("float32", 2), reads("float32", 2), reads("int32")),
-    *(reads("float64"), writes("float32"), writes("float64", 2)),
+    *(writes("float32"), writes("float64", 2)),
 )
 def _add_leaves(
     points: Float32s,
@@ -88,20 +90,17 @@ def _add_leaves(
     thresholds: Float32s,
     leaves: Float32s,
     outputs: Int32s,
-    bias: Floats,
     values: Float32s,
-    scores: Floats,
+    sums: Floats,
 ) -> None:
     """`values` gets each column twice, with a 0 put below every threshold and then above every one."""
     for row in range(len(points)):
         for column, value in enumerate(points[row]):
             values[2 * column] = value if value else -np.inf
             values[2 * column + 1] = value if value else np.inf
-        for output in range(len(bias)):
-            scores[row, output] = bias[output]
         for tree in range(len(splits)):
             node = np.uint64(0)  # Unsigned indices spare numba's test for negative ones.
             for _ in range(DEPTH):
                 goes_on = values[np.uint64(splits[tree, node])] >= thresholds[tree, node]
                 node += node + np.uint64(1) + np.uint64(goes_on)
-            scores[row, np.uint64(outputs[tree])] += leaves[tree, node - np.uint64(LEAVES - 1)]
+            sums[row, np.uint64(outputs[tree])] += leaves[tree, node - np.uint64(LEAVES - 1)]

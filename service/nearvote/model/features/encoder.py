@@ -61,6 +61,8 @@ class Encoder:
     """Multiplies the feature's columns. It is 0 for a constant feature."""
     idf: Floats
     """For each encoded column, how telling its word is. Empty means that texts become raw counts."""
+    saturates: bool = False
+    """Whether a value beyond LARGEST is clipped, not refused. Under the robust scale, training may have had one."""
 
     @classmethod
     def fit(cls, schema: Schema, rows: Rows, settings: FitSettings) -> Self:
@@ -80,6 +82,7 @@ class Encoder:
             std=np.array([each.std for each in fitted], np.float64),
             weight=np.array([each.weight for each in fitted], np.float64),
             idf=idf,
+            saturates=settings.scale == "robust",
         )
 
     def to_arrays(self) -> Arrays:
@@ -89,6 +92,7 @@ class Encoder:
             "scaler.std": self.std,
             "scaler.weight": self.weight,
             "scaler.idf": self.idf,
+            "scaler.saturates": np.array([self.saturates]),
         }
 
     @classmethod
@@ -103,6 +107,7 @@ class Encoder:
             std=arrays["scaler.std"],
             weight=arrays["scaler.weight"],
             idf=arrays["scaler.idf"],
+            saturates=bool(np.any(arrays.get("scaler.saturates", False))),
         )
 
     @cached_property
@@ -122,6 +127,7 @@ class Encoder:
         """
         cells = self.schema.read(rows, first_row)
         points = np.zeros((len(cells.values), self.width), np.float32)
+        clip = clip or self.saturates
         refused, any_unseen, any_missing = _encode(cells.values, flag_missing, clip, points, *self._kernel_arrays)
         if refused >= 0:
             raise self._refusal(cells, refused, first_row)

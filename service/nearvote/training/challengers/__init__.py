@@ -65,4 +65,5 @@ def quietly_on_one_thread() -> Iterator[None]:
 
     with warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("ignore", ConvergenceWarning)  # Cross-validation judges the result, converged or not.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater")  # The trainer has its own note.
         yield

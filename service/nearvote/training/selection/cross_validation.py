@@ -108,7 +108,9 @@ class CrossValidation:
         parts = [1 if score.ranks else -(-size // _TASK_ROWS) for size in sizes]
         shown = shown_classes(training.data.class_counts()) if training.data.classes else None
         sampled = max(min(_SAMPLE_ROWS, _SAMPLE_NEIGHBORS // ks[-1]), _FEWEST_SAMPLE_ROWS)
-        counter = _Counter(score, training.positive, shown, ks, -(-sum(sizes) // sampled), self.runner.threads)
+        searched = min(max(ks[-1], 2), *(len(fold.train) for fold in training.folds))
+        step = -(-sum(sizes) // sampled)
+        counter = _Counter(score, training.positive, shown, ks, searched, step, self.runner.threads)
 
         def tasks() -> Iterator[Any]:
             for space in spaces:
@@ -175,6 +177,8 @@ class _Counter:
     positive: int
     shown: Ints | None
     ks: Sequence[int]
+    searched: int
+    """The neighbours to find. The conformal thresholds look at two, even if only one votes."""
     sample_step: int
     """Every so-manyth held-out row is in the sample."""
     threads: int | None
@@ -182,8 +186,7 @@ class _Counter:
     def count(self, fold: _Fold, part: int, parts: int) -> _Counts:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
         rows = np.array_split(fold.order, parts)[part]
-        # The conformal thresholds look at the two nearest, even if only one votes.
-        queries, k = fold.queries[rows], min(max(self.ks[-1], 2), len(fold.split.train))
+        queries, k = fold.queries[rows], self.searched
         if self.score.ranks:
             return self._count_votes(fold, rows, search_all(fold.search, queries, k, self.threads))
 
