@@ -91,7 +91,8 @@ class Model:
 
         Returns:
             A `Prediction`. Its `predictions` hold one answer for each row in the target's own type, its
-            `probabilities` are rows x classes, and its `to_dict()` gives all the answers as columns.
+            `probabilities` are rows x classes, its `lower` and `upper` or its `prediction_sets` bound the truth, and
+            its `to_dict()` gives all the answers as columns.
 
         Raises:
             InvalidInputError: A feature is absent, or a cell cannot be used. The message names the row and feature.
