@@ -39,7 +39,7 @@ class Neighbors:
     """Values of the `--id` column. Empty if the model has none."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # A server makes one for each call, and a frozen one takes three times as long.
 class Prediction:
     """The answers to some rows, in their order. Fields that belong to the other task are empty."""
 

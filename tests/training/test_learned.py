@@ -171,10 +171,10 @@ def test_the_seed_repeats_it_and_the_test_rows_change_nothing(train):
     assert files(slanted(50, seed=1)) == files(slanted(90, seed=2).with_columns(pl.col("x0") * 9))
 
 
-def test_the_simpler_model_stays_where_it_is_as_good(fit):
+def test_the_plain_model_stays_where_it_is_as_good(fit):
     model, summary = fit(frame(*blobs(150, apart=30)), **QUICK)
     assert "space" not in summary["settings"]
-    assert any("simpler model is kept" in note for note in summary["notes"])
+    assert any("plain model is kept" in note for note in summary["notes"])
     assert any("space" in variant for variant in summary["tuning"])
     assert model.predict(blobs(20, apart=30)[0]).probabilities.min() > 0
 

@@ -79,6 +79,6 @@ def fit_neighborhood(
 
 
 def vote_of(data: Dataset, options: FitOptions, k: int, rule: VoteRule) -> Vote:
-    """Under `--tune learned` it has floors, which are even, also if a simpler space is kept."""
+    """Under `--tune learned` it has floors, which are even, also if the plain space is kept."""
     floors = Floors() if options.tune == "learned" and data.classes else None
     return Vote(k, rule.weighting, data.outcomes, bool(options.class_weight), rule.sharpness, floors)

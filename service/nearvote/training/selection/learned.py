@@ -1,9 +1,11 @@
-"""`--tune learned`: learns a space in each fold, and holds it against the best k-NN without one."""
+"""`--tune learned`: learns a space in each fold, and holds it against the plain k-NN."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from nearvote.evaluation.measures import standard_error
+from nearvote.evaluation.scores import Score
 from nearvote.training.challengers import quietly_on_one_thread
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter
@@ -12,8 +14,16 @@ from nearvote.training.fit.knn import Insights, Space, VoteRule
 from nearvote.training.learning.lessons import BaggedTrees, Learner, Lessons, encoder_for, parts_of, uses_trees
 from nearvote.training.learning.nca import Weights
 from nearvote.training.runner import LocalRunner
-from nearvote.training.selection.cross_validation import CrossValidation
-from nearvote.training.selection.tuning import TunedKnn, best_curve, best_k, is_clearly_better, tune_knn, variant_of
+from nearvote.training.selection.cross_validation import CrossValidation, Curve
+from nearvote.training.selection.tuning import (
+    TunedKnn,
+    best_curve,
+    best_k,
+    best_scores,
+    gains_over,
+    tune_knn,
+    variant_of,
+)
 from nearvote_client.errors import InvalidInputError
 
 _NETWORKS = 5
@@ -24,6 +34,7 @@ _SHARPNESSES = (0.5, 1.0, 1.5, 2.0, 3.0, 5.0, 8.0)
 _KS = (8, 16, 32, 64, 128, 256)
 _SCORED_ROWS = 4000
 """Of each fold. That is enough to choose by, and keeps the time from growing faster than the table."""
+_SMALL_GAIN = 0.01
 _FEWEST_UNITS = 50
 _MOST_COLUMNS = 5000
 
@@ -36,23 +47,23 @@ def tune_learned(validation: CrossValidation) -> TunedKnn:
             "lower --max-words or --max-levels, or --ignore some columns"
         )
     validation = replace(validation, most_rows=_SCORED_ROWS)
-    simpler = tune_knn(validation, widest=_KS[-1])
+    plain = tune_knn(validation, widest=_KS[-1])
     if min(len(np.unique(training.splitter.units[fold.train])) for fold in training.folds) < _FEWEST_UNITS:
-        note = f"A fold has under {_FEWEST_UNITS} independent rows to learn a space from, so the simpler model is kept."
-        return replace(simpler, notes=[*simpler.notes, note])
+        note = f"A fold has under {_FEWEST_UNITS} independent rows to learn a space from, so the plain model is kept."
+        return replace(plain, notes=[*plain.notes, note])
 
     insights = [validation.runner.share(Insights(lessons=each)) for each in lessons_of_folds(validation)]
     spaces = [Space("euclidean", tree_share=share) for share in (_TREE_SHARES if uses_trees(training.data) else [0.0])]
     rules = [VoteRule(options.weights)] if options.weights else [VoteRule("soft", each) for each in _SHARPNESSES]
-    curves = validation.curves(spaces, insights, rules, simpler.curve.ks if options.k else _ks_to_try(training))
+    curves = validation.curves(spaces, insights, rules, plain.curve.ks if options.k else _ks_to_try(training))
     best_of_each = [best_curve([each for each in curves if each.space == space], score) for space in spaces]
     curve = best_curve(best_of_each, score)
-    variants = [*simpler.variants, *(variant_of(each, score) for each in best_of_each)]
+    variants = [*plain.variants, *(variant_of(each, score) for each in best_of_each)]
 
-    if not is_clearly_better(curve, simpler.curve, score):
-        note = "A learned space gained no more than the noise between folds, so the simpler model is kept."
-        return replace(simpler, variants=variants, notes=[*simpler.notes, note])
-    notes = simpler.notes
+    if _is_as_good(plain.curve, curve, score):
+        note = "A learned space gained no more than the noise between folds, so the plain model is kept."
+        return replace(plain, variants=variants, notes=[*plain.notes, note])
+    notes = plain.notes
     if options.feature_weight:
         notes = [*notes, "The learned space weighs the features itself, so --feature-weight has no part in it."]
     return TunedKnn(options.k or best_k(curve, score), curve, variants, insights, notes)
@@ -63,6 +74,12 @@ def learn_here(data: Dataset, splitter: Splitter, training: TrainingSet) -> Less
     learner = Learner(data, splitter, training.options)
     with quietly_on_one_thread():
         return learner.lessons(list(LocalRunner().map(learner.learn, [(part,) for part in parts_of(data, _NETWORKS)])))
+
+
+def _is_as_good(plain: Curve, learned: Curve, score: Score) -> bool:
+    """Few rows make the noise between folds large, so a gain must also be small to count as none."""
+    gains = gains_over(plain, learned, score)
+    return bool(gains.mean() <= min(standard_error(gains), _SMALL_GAIN * abs(best_scores(plain, score).mean())))
 
 
 def _ks_to_try(training: TrainingSet) -> list[int]:

@@ -21,9 +21,6 @@ DEFAULT_K_MAX = 60
 LARGEST_K = 10_000
 _WIDEST_DEFAULT = 960
 _POWERS = (0.0, 0.5, 1.0)
-_PLAIN_IS_KEPT = "Tuning gained no more than the noise between folds, so the plain model is kept."
-_MOST_ROWS_FOR_VARIANTS = 5000
-"""Up to this many, `--tune learned` also tries all that `--tune full` does, which may well win there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +41,7 @@ def tune_knn(validation: CrossValidation, widest: int = _WIDEST_DEFAULT) -> Tune
     smallest_fold = min(len(fold.train) for fold in training.folds)
     ks, notes = _range_of_k(training, smallest_fold)
     insights = [validation.runner.share(Insights())] * len(training.folds)
-    if options.tune == "full" or (options.tune == "learned" and len(training.data) <= _MOST_ROWS_FOR_VARIANTS):
+    if options.tune == "full":
         validation.progress("Weighing features", 0, 1)
         submit, threads = validation.runner.submit, validation.runner.threads
         insights = [submit(_fold_importances, validation.shared, n, threads) for n in range(len(training.folds))]
@@ -53,8 +50,9 @@ def tune_knn(validation: CrossValidation, widest: int = _WIDEST_DEFAULT) -> Tune
         curves = validation.curves([Space(training.metric)], insights, [VoteRule(options.weights or "uniform")], ks)
 
     plain, curve = curves[0], best_curve(curves, score)
-    if curve is not plain and not is_clearly_better(curve, plain, score):
-        notes += [_PLAIN_IS_KEPT] if options.tune == "full" else []
+    gains = gains_over(plain, curve, score)
+    if curve is not plain and gains.mean() <= standard_error(gains):
+        notes.append("Tuning gained no more than the noise between folds, so the plain model is kept.")
         curve = plain
     limit = 0 if options.k or options.k_max else min(smallest_fold, widest)
     while best_k(curve, score) == curve.ks[-1] < limit:
@@ -70,10 +68,9 @@ def best_curve(curves: Sequence[Curve], score: Score) -> Curve:
     return curves[int(score.merit(np.array([best_scores(each, score).mean() for each in curves])).argmax())]
 
 
-def is_clearly_better(curve: Curve, other: Curve, score: Score) -> bool:
-    """Whether it gains more than the standard error of the differences between their folds."""
-    gains = (best_scores(curve, score) - best_scores(other, score)) * (-1 if score.lower_is_better else 1)
-    return bool(gains.mean() > standard_error(gains))
+def gains_over(plain: Curve, curve: Curve, score: Score) -> Floats:
+    """For each fold, how much better `curve` scores."""
+    return (best_scores(curve, score) - best_scores(plain, score)) * (-1 if score.lower_is_better else 1)
 
 
 def best_k(curve: Curve, score: Score) -> int:
