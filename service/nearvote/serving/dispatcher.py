@@ -48,7 +48,7 @@ class Dispatcher:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._finished or self._light)
+        return bool(self._finished or self._light.callers)
 
     def submit(self, exchange: AnyExchange, decode: Callable[[AnyExchange], Query]) -> None:
         try:
@@ -63,7 +63,8 @@ class Dispatcher:
             seconds = len(query.rows.values) * query.loaded.seconds_per_row
             if len(query.rows.values) > 1 and (seconds > _LIGHT_SECONDS or exchange.reserved > _LIGHT_RESPONSE_BYTES):
                 return self._send_to_pool(exchange, lambda: query, seconds)
-            peer = exchange.call.peer
+            # Asking for the peer takes time, and the first in line takes no turns with anyone.
+            peer = exchange.call.peer if self._light.callers else ""
             if self._light_seconds > self._core.options.max_backlog and self._light.has(peer):
                 raise overloaded()
             # Encoding is where rows are refused, so it is done before merging: one caller's mistake stays theirs.
@@ -87,7 +88,7 @@ class Dispatcher:
 
         batches: dict[tuple[LoadedVersion, bool], list[_Waiting]] = {}
         until = self._light_seconds - _LIGHT_SECONDS
-        while self._light and self._light_seconds > until:
+        while self._light.callers and self._light_seconds > until:
             each = self._light.take()
             self._light_seconds -= each.seconds
             if each.exchange.call.is_wanted:

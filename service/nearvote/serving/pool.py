@@ -91,7 +91,7 @@ class Pool:
 
     def _take_turn(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._turns or self._closed)
+            self._changed.wait_for(lambda: self._turns.callers or self._closed)
             if self._closed:
                 return False
             job = self._turns.take()

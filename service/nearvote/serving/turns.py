@@ -11,10 +11,8 @@ class Turns(Generic[Item]):
 
     def __init__(self) -> None:
         self._queues: dict[str, deque[Item]] = {}
-        self._callers: deque[str] = deque()
-
-    def __bool__(self) -> bool:
-        return bool(self._callers)
+        self.callers: deque[str] = deque()
+        """Those who have an item waiting, in the order of their turns."""
 
     def has(self, caller: str) -> bool:
         return caller in self._queues
@@ -22,14 +20,14 @@ class Turns(Generic[Item]):
     def put(self, caller: str, item: Item) -> None:
         if caller not in self._queues:
             self._queues[caller] = deque()
-            self._callers.append(caller)
+            self.callers.append(caller)
         self._queues[caller].append(item)
 
     def take(self) -> Item:
-        caller = self._callers.popleft()
+        caller = self.callers.popleft()
         item = self._queues[caller].popleft()
         if self._queues[caller]:
-            self._callers.append(caller)
+            self.callers.append(caller)
         else:
             del self._queues[caller]
         return item

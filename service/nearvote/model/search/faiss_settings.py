@@ -8,8 +8,9 @@ from typing import Any
 import faiss
 
 _lock = threading.Lock()
-_thresholds: list[int] = []
-"""The value before each change that is still in force."""
+_RESERVOIR_FROM_K = 32
+_earlier: list[tuple[int, int]] = []
+"""The values before each change that is still in force."""
 
 
 def on_one_thread(call: Callable[..., Any], *arguments: Any) -> Any:
@@ -31,14 +32,16 @@ def product_rows(width: int) -> int:
 def matrix_products(width: int) -> Iterator[None]:
     """By itself Faiss multiplies matrices only from 128,000 query values on, and is up to 7 times slower below.
 
-    The setting is process-wide. Another thread that meets it may round differently, which the margin allows for.
+    It also keeps the k best in a heap up to k = 100, although its reservoir is quicker well before that. Both
+    settings are process-wide. Another thread that meets them may round differently, which the margin allows for.
     """
     settings = faiss.cvar
     with _lock:
-        _thresholds.append(settings.distance_compute_blas_threshold)
+        _earlier.append((settings.distance_compute_blas_threshold, settings.distance_compute_min_k_reservoir))
+        settings.distance_compute_min_k_reservoir = _RESERVOIR_FROM_K
         settings.distance_compute_blas_threshold = product_rows(width) * width
     try:
         yield
     finally:
         with _lock:
-            settings.distance_compute_blas_threshold = _thresholds.pop()
+            settings.distance_compute_blas_threshold, settings.distance_compute_min_k_reservoir = _earlier.pop()

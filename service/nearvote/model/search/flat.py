@@ -7,7 +7,7 @@ import faiss
 import numba
 import numpy as np
 
-from nearvote.model.arrays import Bools, Float32s, Floats
+from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.features.feature import Metric
 from nearvote.model.saved import Saved
@@ -59,7 +59,7 @@ class FlatSearch(Search):
     def _fetch(self, queries: Float32s, k: int, fetch: int) -> SearchResult:
         if fetch >= self._size or fetch > max(_WIDEST_FETCH, 2 * k + 4):
             return self.points.rerank(queries, self.points.leaders()[np.newaxis], k)
-        rough, candidates = on_one_thread(self._index.search, queries, fetch)
+        rough, candidates = self._search(queries, fetch)
         found = self.points.rerank(queries, candidates if self._leaders is None else self._leaders[candidates], k)
         doubtful = np.empty(len(queries), np.bool_)
         if _mark_doubtful(METRICS.index(self.points.metric), queries, found.distances, rough, doubtful):
@@ -67,6 +67,15 @@ class FlatSearch(Search):
             for block in np.array_split(again, -(-len(again) * wider // _CANDIDATES_AT_ONCE)):
                 found.rows[block], found.distances[block] = self._fetch(queries[block], k, wider)
         return found
+
+    def _search(self, queries: Float32s, fetch: int) -> tuple[Float32s, Ints]:
+        """Faiss's own `search` checks and converts its arguments, which takes a tenth of a single row's time."""
+        if queries.dtype != np.float32 or queries.shape[1] != self.points.vectors.shape[1]:
+            raise TypeError(f"cannot search for {queries.dtype} queries of the shape {queries.shape}")
+        rough, candidates = np.empty((len(queries), fetch), np.float32), np.empty((len(queries), fetch), np.int64)
+        pointers = faiss.swig_ptr(queries), fetch, faiss.swig_ptr(rough), faiss.swig_ptr(candidates)
+        on_one_thread(self._index.search_c, len(queries), *pointers)
+        return rough, candidates
 
 
 def load_saved(saved: Saved, points: Points) -> FlatSearch:

@@ -1,6 +1,7 @@
 """nearvote.v1.PredictionService: decode, hand over, encode."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from nearvote.serving.core import Core
 from nearvote.serving.dispatcher import Dispatcher
@@ -19,22 +20,23 @@ class PredictQuery(Query):
     is_listed: bool
     """A response has the form of its request: a message for each row, or packed."""
     is_streamed: bool
-    workers: int
+    head: bytes
+    """What each response of its version begins with. Messages that are joined merge, so it is encoded only once."""
 
     def encode(self, prediction: Prediction) -> bytes:
         streamed = pb.PredictStreamResponse() if self.is_streamed else None
         response = streamed.response if streamed else pb.PredictResponse()
-        response.version, response.workers, response.label_type = (
-            prediction.version,
-            self.workers,
-            prediction.label_type,
-        )
-        response.classes.extend(prediction.classes)
         if self.is_listed:
             messages.fill_listed(response, prediction)
         else:
             messages.fill_packed(response, prediction)
-        return (streamed or response).SerializeToString()
+        return self.head + (streamed or response).SerializeToString()
+
+
+@lru_cache(maxsize=64)
+def _head(version: str, classes: tuple[str, ...], label_type: str, workers: int, is_streamed: bool) -> bytes:
+    response = pb.PredictResponse(version=version, classes=classes, label_type=label_type, workers=workers)
+    return (pb.PredictStreamResponse(response=response) if is_streamed else response).SerializeToString()
 
 
 class PredictionService:
@@ -72,7 +74,8 @@ class PredictionService:
         return self._query(request, call.state, first_row, is_streamed=True)
 
     def _query(self, request: pb.PredictRequest, loaded: LoadedVersion, first_row: int, is_streamed: bool) -> Query:
-        rows = messages.rows_from(request, loaded)
+        rows, model = messages.rows_from(request, loaded), loaded.model
+        head = _head(model.version, model.classes, model.label_type, self._options.workers, is_streamed)
         return PredictQuery(
             loaded,
             rows,
@@ -81,5 +84,5 @@ class PredictionService:
             first_row,
             bool(request.rows),
             is_streamed,
-            self._options.workers,
+            head,
         )

@@ -65,8 +65,9 @@ class GrpcServer:
         transport.turn(0 if dispatcher.has_work else timeout)
         if dispatcher.has_work:
             dispatcher.work()
-        for call in self._uploads.excess(transport.calls, transport.health_calls):
-            self._evict(call)
+        if len(transport.calls) > 1 or transport.health_calls:  # One upload is bounded by the size of a message.
+            for call in self._uploads.excess(transport.calls, transport.health_calls):
+                self._evict(call)
 
     def close(self) -> None:
         self._transport.close()

@@ -83,27 +83,30 @@ class GrpcExchange:
 class GrpcCall:
     """A `Call`."""
 
-    # Class-level defaults keep a unary call cheap to create.
-    identity = ""
-    request_id = ""
-    state: Any = None
-    """For the method's own use."""
-    buffered = 0
-    finished = False
-    has_sent = False
-    """Whether a whole request has arrived."""
-    _sent: GrpcExchange | None = None
-    """The one whose reply is on its way."""
-    _held = 0
-    """While above 0, a stream is neither read from nor ended."""
-    _sending = _receiving = _headers_sent = _half_closed = _watched = False
-
     def __init__(self, transport: "Transport", event: Any, method: Method) -> None:
         self._transport, self._event, self._call, self.method = transport, event, event.call, method
         self.method_name, self.is_health, self.owner = method.name, method.is_health, transport.owner
-        self.peer: str = self._call.peer().decode()
-        self.last_active = time.perf_counter()
+        self.last_active, self._peer = time.perf_counter(), ""
+        self.identity = self.request_id = ""
+        self.state: Any = None
+        """For the method's own use."""
+        self.buffered = 0
+        self.finished = False
+        self.has_sent = False
+        """Whether a whole request has arrived."""
         self._exchanges: deque[GrpcExchange] = deque()
+        self._sent: GrpcExchange | None = None
+        """The one whose reply is on its way."""
+        self._held = 0
+        """While above 0, a stream is neither read from nor ended."""
+        self._sending = self._receiving = self._headers_sent = self._half_closed = self._watched = False
+
+    @property
+    def peer(self) -> str:
+        """Not a `cached_property`, which would slow every other attribute of the call."""
+        if not self._peer:
+            self._peer = self._call.peer().decode()
+        return self._peer
 
     def header(self, name: str) -> str:
         return next((value for key, value in self._event.invocation_metadata if key == name), "")
@@ -275,7 +278,7 @@ class Transport:
             if event.tag is None:
                 return
             event.tag(event)
-            is_alone = len(self.calls) <= 1 and not any(call.method.streams for call in self.calls)
+            is_alone = not self.calls or (len(self.calls) == 1 and not next(iter(self.calls)).method.streams)
             if is_alone or handled == _EVENTS_PER_TURN:
                 return
             event = self._queue.poll(0)
