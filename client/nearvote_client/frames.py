@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.names import INDEX_NAMES, named
+from nearvote_client.vectors import compact_cell, compact_rows
 
 LONG_INTEGER = 2**53
 """From here on, a double cannot hold every whole number."""
@@ -57,12 +58,28 @@ def doubles_of(column: Any) -> NDArray[np.float64] | None:
     return array.astype(np.float64)
 
 
+def cells_of(column: Any) -> list[Any]:
+    """A series as Python values. polars would make an object of each number of a vector, so those come compact."""
+    if is_pandas(column) or not holds_lists_of_numbers(column):
+        return column.to_list()
+    lists = column.arr.to_list() if hasattr(column.dtype, "size") else column
+    lengths = lists.list.len()
+    if lengths.null_count() or lengths.n_unique() != 1 or not lengths[0]:
+        return [None if cell is None else compact_rows([cell.cast(float).to_numpy()])[0] for cell in lists]
+    return compact_rows(lists.list.explode().cast(float).to_numpy().reshape(len(lists), -1))
+
+
+def holds_lists_of_numbers(column: Any) -> bool:
+    """For a polars series."""
+    return hasattr(column.dtype, "inner") and column.dtype.inner.is_numeric()
+
+
 def has_long_integers(array: NDArray[Any]) -> bool:
     return bool(array.size) and bool((array >= LONG_INTEGER).any() or (array <= -LONG_INTEGER).any())
 
 
 def plain_cell(cell: Any) -> str | float:
-    """Any single value as a text, a number, or NaN for a gap. Raises ValueError for a list and the like."""
+    """Any single value or vector as a text, a number, or NaN for a gap. Raises ValueError for anything else."""
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return math.nan
     if isinstance(cell, str):
@@ -87,6 +104,8 @@ def plain_cell(cell: Any) -> str | float:
             raise ValueError(f"expected text in UTF-8, got {cell!r:.60}") from None
     if hasattr(cell, "__float__") and not isinstance(cell, Sized | complex):
         return float(cell)
+    if vector := compact_cell(cell):
+        return vector
     if isinstance(cell, Sized) or " object at 0x" in str(cell):
-        raise ValueError(f"expected a number, text, boolean or date, got {cell!r:.60}")
+        raise ValueError(f"expected a number, text, boolean, date or list of numbers, got {cell!r:.60}")
     return str(cell)  # Dates, times, periods and intervals are spelled as in a CSV file.

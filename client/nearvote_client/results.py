@@ -188,6 +188,7 @@ class FeatureInfo:
     date_format: str
     unit: str
     gap_markers: tuple[str, ...]
+    length: int
 
 
 @dataclass(frozen=True)

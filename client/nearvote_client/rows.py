@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nearvote_client.errors import InvalidInputError, InvalidRowError
 from nearvote_client.frames import (
     LONG_INTEGER,
+    cells_of,
     columns_of,
     doubles_of,
     has_long_integers,
@@ -16,6 +17,7 @@ from nearvote_client.frames import (
     plain_cell,
 )
 from nearvote_client.names import places_of
+from nearvote_client.vectors import compact_rows
 
 OnMissing = Literal["refuse", "flag"]
 """What to do with a gap in a feature that had none in training."""
@@ -24,7 +26,7 @@ _NO_KEY = object()
 
 
 class Rows(NamedTuple):
-    """A matrix of raw cells, each a number, a text or missing."""
+    """A matrix of raw cells, each a number, a text or missing. A vector is a compact text."""
 
     values: NDArray[np.float64]
     """Rows x columns. NaN is missing; a text cell holds its index into `texts`."""
@@ -76,6 +78,14 @@ def from_numbers(array: NDArray[Any]) -> Rows:
     if array.dtype.kind != "f" and array.ndim == 2 and has_long_integers(array):
         return from_cells(array.ravel().tolist(), array.shape[1])
     return Rows(np.ascontiguousarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan)))
+
+
+def from_vectors(matrix: NDArray[Any]) -> Rows:
+    """One column, in which each row of the matrix is a cell."""
+    count = len(matrix)
+    return Rows(
+        np.arange(count, dtype=np.float64).reshape(-1, 1), (), np.ones((count, 1), np.bool_), compact_rows(matrix)
+    )
 
 
 def from_cells(cells: Sequence[Any], width: int, names: Sequence[str] = ()) -> Rows:
@@ -145,7 +155,7 @@ def _from_frame(frame: Any, features: tuple[str, ...]) -> Rows:
     blocks = []
     for name, column in columns:
         doubles = doubles_of(column)
-        blocks.append(from_cells(column.to_list(), 1, [name]) if doubles is None else Rows(doubles.reshape(-1, 1)))
+        blocks.append(from_cells(cells_of(column), 1, [name]) if doubles is None else Rows(doubles.reshape(-1, 1)))
     return side_by_side(blocks, names)._replace(ignores_unknown_names=not features)
 
 

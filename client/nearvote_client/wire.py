@@ -109,7 +109,8 @@ def info_from(response: pb.GetModelResponse) -> ModelInfo:
         for field in fields(ModelInfo)
     }
     values["features"] = [
-        FeatureInfo(f.name, f.kind, f.optional, f.date_format, f.unit, tuple(f.gap_markers)) for f in response.features
+        FeatureInfo(f.name, f.kind, f.optional, f.date_format, f.unit, tuple(f.gap_markers), f.length)
+        for f in response.features
     ]
     values["classes"], values["columns"] = list(response.classes), list(response.columns)
     return ModelInfo(**values)

@@ -207,20 +207,22 @@ class GetModelResponse(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[str] = ..., task: _Optional[str] = ..., target: _Optional[str] = ..., features: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ..., classes: _Optional[_Iterable[str]] = ..., algorithm: _Optional[str] = ..., k: _Optional[int] = ..., metric: _Optional[str] = ..., search: _Optional[str] = ..., id_column: _Optional[str] = ..., decimal: _Optional[str] = ..., neighbors_allowed: bool = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., columns: _Optional[_Iterable[str]] = ..., coverage: _Optional[float] = ...) -> None: ...
 
 class Feature(_message.Message):
-    __slots__ = ("name", "kind", "optional", "date_format", "unit", "gap_markers")
+    __slots__ = ("name", "kind", "optional", "date_format", "unit", "gap_markers", "length")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     OPTIONAL_FIELD_NUMBER: _ClassVar[int]
     DATE_FORMAT_FIELD_NUMBER: _ClassVar[int]
     UNIT_FIELD_NUMBER: _ClassVar[int]
     GAP_MARKERS_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     optional: bool
     date_format: str
     unit: str
     gap_markers: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., optional: bool = ..., date_format: _Optional[str] = ..., unit: _Optional[str] = ..., gap_markers: _Optional[_Iterable[str]] = ...) -> None: ...
+    length: int
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., optional: bool = ..., date_format: _Optional[str] = ..., unit: _Optional[str] = ..., gap_markers: _Optional[_Iterable[str]] = ..., length: _Optional[int] = ...) -> None: ...
 
 class Limits(_message.Message):
     __slots__ = ("max_request_bytes", "max_rows", "max_rows_with_neighbors")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nearvote import __version__
+from nearvote.model.features.feature import Feature
 from nearvote.serving.registry import LoadedVersion
 from nearvote.serving.tensors import pack_texts
 from nearvote_client.errors import InvalidInputError, quoted
@@ -55,11 +56,8 @@ def serves(loaded: LoadedVersion, version: str) -> bool:
 def model_metadata(loaded: LoadedVersion, version: str) -> dict[str, object]:
     loaded.check(0, version=version, named=True)
     features = loaded.manifest.features
-    if any(feature.is_sent_as_text for feature in features):
-        inputs = [
-            {"name": each.name, "datatype": "BYTES" if each.is_sent_as_text else "FP64", "shape": [-1]}
-            for each in features
-        ]
+    if any(feature.is_sent_as_text or feature.length for feature in features):
+        inputs = list(map(_input_for, features))
     else:
         inputs = [{"name": "input", "datatype": "FP64", "shape": [-1, len(features)]}]
     outputs = [
@@ -73,3 +71,11 @@ def model_metadata(loaded: LoadedVersion, version: str) -> dict[str, object]:
         "inputs": inputs,
         "outputs": outputs,
     }
+
+
+def _input_for(feature: Feature) -> dict[str, object]:
+    if feature.is_sent_as_text:
+        return {"name": feature.name, "datatype": "BYTES", "shape": [-1]}
+    if feature.length:
+        return {"name": feature.name, "datatype": "FP32", "shape": [-1, feature.length]}
+    return {"name": feature.name, "datatype": "FP64", "shape": [-1]}

@@ -76,7 +76,15 @@ class LoadedVersion:
             task=manifest.task,
             target=manifest.provenance.target,
             features=[
-                FeatureInfo(each.name, each.kind, each.optional, each.date_format or "", each.unit, each.gap_markers)
+                FeatureInfo(
+                    each.name,
+                    each.kind,
+                    each.optional,
+                    each.date_format or "",
+                    each.unit,
+                    each.gap_markers,
+                    each.length,
+                )
                 for each in manifest.features
             ],
             classes=list(manifest.classes),

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearvote.serving.registry import LoadedVersion
 from nearvote_client.errors import InvalidInputError, quoted
-from nearvote_client.rows import Rows, from_cells, from_numbers, side_by_side
+from nearvote_client.rows import Rows, from_cells, from_numbers, from_vectors, side_by_side
 
 LAYOUTS = {
     "BOOL": "u1",
@@ -18,6 +18,10 @@ LAYOUTS = {
     "BYTES": "",
 }
 """Each datatype's raw layout."""
+
+_ONE_PER_FEATURE = (
+    "with one tensor per feature, each must have the same shape, [rows] or [rows, 1]; a vector has [rows, length]"
+)
 
 
 class Tensor(NamedTuple):
@@ -32,13 +36,25 @@ def rows_from(tensors: Sequence[Tensor], version: str, loaded: LoadedVersion) ->
     """One tensor of rows x features, or one tensor per feature under its name."""
     schema = loaded.model.encoder.schema
     check_count(len(tensors), loaded)
-    shapes = [_rows_and_columns(tensor, len(schema.names) if len(tensors) == 1 else 1) for tensor in tensors]
+    width = max(len(schema.names), schema.features[0].length) if len(tensors) == 1 else 1
+    shapes = [
+        _rows_and_columns(tensor, 1 if tensor.datatype == "BYTES" and len(schema.names) == 1 else width)
+        for tensor in tensors
+    ]
     names = [tensor.name for tensor in tensors] if len(tensors) > 1 else []
-    if names and any(shape != (shapes[0][0], 1) for shape in shapes):
-        raise InvalidInputError("with one tensor per feature, each must have the same shape, [rows] or [rows, 1]")
+    if names and any(rows != shapes[0][0] for rows, _ in shapes):
+        raise InvalidInputError(_ONE_PER_FEATURE)
     loaded.check(shapes[0][0], version=version, named=bool(names))
     blocks = [_block(tensor, shape) for tensor, shape in zip(tensors, shapes, strict=True)]
-    return side_by_side(blocks, names) if names else blocks[0]
+    return side_by_side(list(map(_as_one_column, blocks)), names) if names else blocks[0]
+
+
+def _as_one_column(block: Rows) -> Rows:
+    if block.values.shape[1] == 1:
+        return block
+    if block.is_text is not None:
+        raise InvalidInputError(_ONE_PER_FEATURE)
+    return from_vectors(block.values)
 
 
 def check_count(count: int, loaded: LoadedVersion) -> None:

@@ -7,7 +7,8 @@ import polars as pl
 
 from nearvote.model.features.amounts import AMOUNT
 from nearvote.model.features.cells import MISSING, NUMBER, RESPELLINGS, DecimalMark
-from nearvote_client.frames import LONG_INTEGER
+from nearvote_client.frames import LONG_INTEGER, cells_of, holds_lists_of_numbers
+from nearvote_client.vectors import COMPACT
 
 
 class Column:
@@ -18,9 +19,11 @@ class Column:
         self.is_categorical = is_categorical or cells.dtype in (pl.Categorical, pl.Enum)
         """Whether the source declares it a category."""
         self.is_text = cells.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
-        self.has_single_values = not (
+        self._is_listed = holds_lists_of_numbers(cells)
+        self.is_readable = self._is_listed or not (
             cells.dtype.is_nested() or cells.dtype.is_extension() or cells.dtype in (pl.Binary, pl.Object)
         )
+        """Whether each cell is one value or a list of numbers."""
         # polars would take a name such as "^a$" for a pattern.
         self.cells = (cells.cast(pl.String) if self.is_text else cells).alias("cell")
         self._literals = self.cells.cast(pl.Float64, strict=False).rechunk() if self.is_text else None
@@ -34,6 +37,8 @@ class Column:
     def texts(self) -> pl.Series:
         """The cells as text without outer spaces, and null where blank."""
         cells = self.cells
+        if self._is_listed:
+            return pl.Series(cells.name, cells_of(cells), pl.String)
         if cells.dtype.is_float():
             cells = cells.fill_nan(None)
             whole = cells.cast(pl.Int64, strict=False)
@@ -44,6 +49,11 @@ class Column:
             cells = cells.dt.to_string("%H:%M:%S%.f")
         texts = cells.cast(pl.String).str.strip_chars()
         return texts.set(texts == "", None)
+
+    @cached_property
+    def holds_lists(self) -> bool:
+        """Whether the source has lists of numbers, and not just texts that look like them."""
+        return self._is_listed or (self.is_text and not self.is_plain and self.cells.str.starts_with(COMPACT).any())
 
     @cached_property
     def spellings(self) -> pl.DataFrame:

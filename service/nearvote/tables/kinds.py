@@ -12,6 +12,7 @@ from nearvote.model.features.cells import GAP_MARKERS, MISSING, NUMBER
 from nearvote.model.features.moments import DURATION, MINUTES_FIRST, SPREADSHEET_DAY, TIME_OF_DAY
 from nearvote.tables.column import Column
 from nearvote.tables.dates import DATE_OR_PERIOD
+from nearvote.tables.vectors import vector_length
 from nearvote_client.errors import quoted
 from nearvote_client.frames import LONG_INTEGER
 
@@ -43,6 +44,7 @@ class Description:
     gap_markers: tuple[str, ...] = ()
     """Words that stand for a gap in this column alone."""
     date_format: str | None = None
+    length: int = 0
     doubt: str = ""
     """Why it cannot be read as its kind, if the fault lies in no single cell."""
 
@@ -65,7 +67,11 @@ def listing(texts: Iterable[str]) -> str:
 def describe(column: Column, declared: Sequence[str]) -> Description:
     """`declared` are the cells that the user has said are gaps."""
     dtype = column.cells.dtype
-    if not column.has_single_values:
+    if not column.is_readable:
+        return Description("category")
+    if length := vector_length(column):
+        return Description("vector", (f"{length:,} numbers",), length=length)
+    if column.holds_lists:
         return Description("category")
     if dtype.is_numeric() or column.is_plain:
         found = _describe_bare_numbers(column)

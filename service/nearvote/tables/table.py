@@ -129,19 +129,29 @@ class Table:
             return FEATURE_KINDS[kind](kind=kind, name=column, gap_markers=declared)
         markers = (*declared, *found.gap_markers)
         return FEATURE_KINDS[kind](
-            kind=kind, name=column, unit=found.unit, gap_markers=markers, date_format=found.date_format
+            kind=kind,
+            name=column,
+            unit=found.unit,
+            gap_markers=markers,
+            date_format=found.date_format,
+            length=found.length,
         )
 
     def column(self, name: str) -> ColumnReader:
-        return ColumnReader(self, name, self._single_values(name))
+        return ColumnReader(self, name, self._readable(name))
 
     def read(self, column: str, feature: Feature, remedy: str = "") -> ColumnValues:
         """Refuses the first cell that the feature cannot read. `remedy` is what else this command lets the user do."""
+        if self._columns[column].holds_lists and not feature.length:
+            raise InvalidInputError(
+                f"{self.name}, column {quoted(column)}: expected {feature.expected} in each cell, got lists; only lists "
+                "of one length can be a feature, and --ignore leaves out a column"
+            )
         values = feature.read_column(self.column(column))
         if values.problems:
             row, spellings = min(values.problems), self.texts(column).gather(list(values.problems)).unique().sort()
             ways = ["mend the cell" if len(values.problems) == 1 else f"mend all {len(values.problems):,} such cells"]
-            if len(spellings) <= 3:
+            if len(spellings) <= 3 and not feature.length:
                 ways.append(f"pass {' '.join(map(missing_option, spellings))} if that marks a gap")
             raise self.bad_cell(row, column, f"{values.problems[row]}; {', or '.join(filter(None, [*ways, remedy]))}")
         return values
@@ -155,7 +165,7 @@ class Table:
 
     def texts(self, column: str) -> pl.Series:
         """The cells as written, without outer spaces; null where blank."""
-        return self._single_values(column).texts.alias(column)
+        return self._readable(column).texts.alias(column)
 
     def bad_cell(self, row: int, column: str, problem: str) -> InvalidInputError:
         return InvalidInputError(f"{self.where(int(row))}, column {quoted(column)}: {problem}")
@@ -197,11 +207,11 @@ class Table:
     def _names(self) -> Names:
         return Names(self.columns)
 
-    def _single_values(self, column: str) -> Column:
+    def _readable(self, column: str) -> Column:
         cells = self._columns[column]
-        if not cells.has_single_values:
+        if not cells.is_readable:
             raise InvalidInputError(
-                f"{self.name}, column {quoted(column)}: expected one number, date or text in each cell, got "
+                f"{self.name}, column {quoted(column)}: expected a number, date, text or list of numbers in each cell, got "
                 f"{cells.cells.dtype!s:.60}; convert the column, or train without it by --ignore"
             )
         return cells

@@ -52,7 +52,7 @@ def read_json_lines(data: bytes, opening: Opening) -> Part:
                 f"{opening.where(bad)}: expected one whole JSON object on each line, or an array of them"
             ) from None
         raise
-    if frame.height == 1 and all(dtype.is_nested() for dtype in frame.dtypes):
+    if frame.height == 1 and frame.width > 1 and all(dtype.is_nested() for dtype in frame.dtypes):
         raise InvalidInputError(
             f'{opening.name} is one JSON object; save an object for each row, as orient="records" does'
         )

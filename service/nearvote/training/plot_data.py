@@ -10,7 +10,7 @@ from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Ints
 from nearvote.model.features.encoder import LARGEST
 from nearvote.model.model import Model
-from nearvote.model.search.tree import principal_axes
+from nearvote.model.principal_axes import principal_axes
 from nearvote.model.threads import map_blocks
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import sample_of
@@ -102,7 +102,7 @@ def _confusion_by_k(curve: Curve, score: Score) -> ConfusionByK:
 def _plane(model: Model, sample: Dataset, shown: Ints | None) -> Plane:
     points = model.projection.apply(model.encoder.points_of(sample.rows)).astype(np.float64)
     center = points.mean(axis=0)
-    axes = np.pad(principal_axes(points - center), ((0, 0), (0, 1)))[:, :2]
+    axes = np.pad(principal_axes(points - center, 2), ((0, 0), (0, 1)))[:, :2]
     cast = (points - center) @ axes
     low, high = np.quantile(cast, [0.005, 0.995], axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 1)

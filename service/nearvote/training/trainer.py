@@ -180,7 +180,7 @@ def _validation(inputs: Inputs, curve: Curve | None, winner: Candidate) -> Valid
 
 def _profile(model: Model, data: Dataset) -> Profile:
     schema, sample = model.encoder.schema, data.rows.take(sample_of(np.arange(len(data)), PROFILE_ROWS))
-    return Profile.of(schema, schema.read(sample).values)
+    return Profile.of(schema, schema.drift_values(schema.read(sample)))
 
 
 def _provenance(inputs: Inputs, data: Dataset, summary: Summary, card: Scorecard) -> Provenance:

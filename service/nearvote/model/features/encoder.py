@@ -30,7 +30,7 @@ _SCALED, _ONE_HOT = int(Encoding.SCALED), int(Encoding.ONE_HOT)
 class Encoded(NamedTuple):
     points: Float32s
     cells: Floats
-    """Rows x features, as `Cells.values`."""
+    """Rows x features, as `Schema.drift_values` gives them."""
     unseen: RowFeatures
     """For each row that has any, the features whose level did not occur in training."""
     missing: RowFeatures
@@ -139,7 +139,7 @@ class Encoder:
             _normalize(points)
         unseen = self._features_by_row((cells.values == UNSEEN) & self.schema.has_levels) if any_unseen else {}
         missing = self._features_by_row(np.isnan(cells.values) & self._required) if any_missing else {}
-        return Encoded(points, cells.values, unseen, missing)
+        return Encoded(points, self.schema.drift_values(cells), unseen, missing)
 
     def points_of(self, rows: Rows) -> Float32s:
         """The points of any number of rows from the training table."""

@@ -98,6 +98,8 @@ class Feature(ABC):
     """A unit or currency that its numbers may be written with."""
     gap_markers: tuple[str, ...] = ()
     """Cells that stand for a gap in this feature besides the usual ones, such as "-999"."""
+    length: int = 0
+    """The numbers in each cell, if a cell is a list of them."""
 
     encoding: ClassVar[Encoding] = Encoding.SCALED
     expected: ClassVar[str]
@@ -110,6 +112,8 @@ class Feature(ABC):
     """Whether its values are points in time, by which a table can be ordered."""
     is_sparse: ClassVar[bool] = False
     """Whether it has many columns, which are mostly zero."""
+    has_drift_values: ClassVar[bool] = False
+    """Whether its drift is measured on its `drift_values`, and not on its values."""
     usual_metric: ClassVar[Metric] = "euclidean"
     """The default metric for a table that has only features of this kind."""
 
@@ -173,6 +177,10 @@ class Feature(ABC):
 
     def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
         """Write into `points`, which are this feature's zeroed columns. Called only for `Encoding.OWN`."""
+        raise NotImplementedError
+
+    def drift_values(self, column: ColumnValues) -> Floats:
+        """A number for each cell that `read` has given, and NaN for a gap. Called only if it `has_drift_values`."""
         raise NotImplementedError
 
     def drift_edges(self, values: Floats, count: int) -> Floats:

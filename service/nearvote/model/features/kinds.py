@@ -8,8 +8,11 @@ from nearvote.model.features.date import DateFeature
 from nearvote.model.features.feature import Feature
 from nearvote.model.features.number import NumberFeature
 from nearvote.model.features.text import TextFeature
+from nearvote.model.features.vector import VectorFeature
 
-AnyFeature = NumberFeature | DateFeature | TimeOfDayFeature | DurationFeature | CategoryFeature | TextFeature
+AnyFeature = (
+    NumberFeature | DateFeature | TimeOfDayFeature | DurationFeature | CategoryFeature | TextFeature | VectorFeature
+)
 
 FEATURE_KINDS: dict[str, type[Feature]] = {feature_class.kind: feature_class for feature_class in get_args(AnyFeature)}
 """Each class by its `kind`, which is also the name of the role that a column then has."""

@@ -11,10 +11,11 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Floats
 from nearvote.model.features.cells import DecimalMark
-from nearvote.model.features.feature import Encoding, Feature
+from nearvote.model.features.feature import ColumnValues, Encoding, Feature
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
 from nearvote_client.names import INDEX_NAMES, Names, places_of
-from nearvote_client.rows import Rows
+from nearvote_client.rows import Rows, from_vectors
+from nearvote_client.vectors import COMPACT
 
 
 class Cells(NamedTuple):
@@ -51,6 +52,10 @@ class Schema:
         return np.array([feature.takes_numbers for feature in self.features])
 
     @cached_property
+    def _with_drift_values(self) -> list[int]:
+        return [place for place, feature in enumerate(self.features) if feature.has_drift_values]
+
+    @cached_property
     def _known_cells(self) -> list[Mapping[str | float, float]]:
         return [feature.known_cells for feature in self.features]
 
@@ -69,6 +74,15 @@ class Schema:
             return Cells(rows.values, ())
         return self._read_cells(rows, first_row)
 
+    def drift_values(self, cells: Cells) -> Floats:
+        """Rows x features: the numbers whose distribution is watched."""
+        if not self._with_drift_values:
+            return cells.values
+        values = cells.values.copy()
+        for place in self._with_drift_values:
+            values[:, place] = self.features[place].drift_values(ColumnValues(cells.values[:, place], cells.texts))
+        return values
+
     def _in_order(self, rows: Rows, first_row: int) -> Rows:
         width = rows.values.shape[1]
         if rows.names:
@@ -79,6 +93,8 @@ class Schema:
                 _check_names(self.names, self.columns, rows.names)
             is_text = None if rows.is_text is None else rows.is_text.take(order, axis=1)
             return Rows(rows.values.take(order, axis=1), self.names, is_text, rows.texts)
+        if width > 1 and rows.is_text is None and len(self.names) == 1 and self.features[0].length:
+            return from_vectors(rows.values)
         if width != len(self.names):
             listed = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
             raise InvalidRowError(first_row, "", f"expected {len(self.names)} values ({listed}), got {width}")
@@ -106,7 +122,7 @@ class Schema:
             key = column, cell = columns[place], raw[place]
             if key not in seen:
                 try:
-                    value = math.nan if cell != cell else self.features[column].read(cell, self.decimal)
+                    value = math.nan if cell != cell else self._read_cell(self.features[column], cell)
                 except ValueError as error:
                     raise InvalidRowError(first_row + int(row_of[place]), self.names[column], str(error)) from None
                 if isinstance(value, str):
@@ -117,6 +133,11 @@ class Schema:
         values = rows.values.copy()
         values[where] = read
         return Cells(values, passages)
+
+    def _read_cell(self, feature: Feature, cell: str | float) -> str | float:
+        if isinstance(cell, str) and cell.startswith(COMPACT) and not feature.length:
+            raise ValueError(f"expected {feature.expected}, got a list of numbers")
+        return feature.read(cell, self.decimal)
 
 
 @lru_cache(maxsize=64)

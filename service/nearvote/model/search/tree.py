@@ -12,10 +12,10 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
+from nearvote.model.principal_axes import principal_axes
 from nearvote.model.saved import Arrays
 from nearvote.model.search.distance import Points
 from nearvote.model.search.lanes import LANES
-from nearvote.model.threads import one_blas_thread
 
 STAGE = 16
 """Axes between two checks of whether any row of a leaf is still in reach."""
@@ -71,7 +71,7 @@ def build_tree(points: Points) -> Tree:
     rows, manhattan = points.leaders(), points.metric == "manhattan"
     sample = points.vectors[rows[:: -(-len(rows) // _SAMPLE_ROWS)]].astype(np.float64)
     center = sample.mean(axis=0)
-    axes = _widest_features(sample) if manhattan else principal_axes(sample - center)
+    axes = _widest_features(sample) if manhattan else principal_axes(sample - center, _MOST_AXES)
     axes = np.ascontiguousarray(axes.T)
     coordinates, remainders = project(manhattan, points.vectors, rows, center, axes)
     order = np.arange(len(rows))
@@ -91,20 +91,6 @@ def build_tree(points: Points) -> Tree:
 def _widest_features(sample: Floats) -> Floats:
     widest = np.argsort(-sample.var(axis=0), kind="stable")[:_MOST_AXES]
     return (np.arange(sample.shape[1])[:, np.newaxis] == widest).astype(np.float64)
-
-
-def principal_axes(centered: Floats) -> Floats:
-    """Features x axes, widest first."""
-    with one_blas_thread():
-        width = centered.shape[1]
-        if width <= 2 * _MOST_AXES:
-            basis = np.eye(width)
-        else:  # a randomised range finder; any orthonormal axes are correct, better ones only prune more
-            basis = np.random.default_rng(0).normal(size=(width, _MOST_AXES + 32))
-            for _ in range(3):
-                basis = np.linalg.qr(centered.T @ (centered @ basis)).Q
-        within = centered @ basis
-        return basis @ np.linalg.eigh(within.T @ within).eigenvectors[:, ::-1][:, :_MOST_AXES]
 
 
 def _sort_into_leaves(head: Float32s, order: Ints) -> None:

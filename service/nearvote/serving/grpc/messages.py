@@ -61,7 +61,9 @@ def _cell(cell: Any, row: int) -> Any:
         return _CELL_VALUES[kind](cell)
     if kind in (None, "null_value"):
         return None
-    raise InvalidRowError(row, "", "a cell must be a number, a string, a boolean or null")
+    if kind == "list_value" and all(each.HasField("number_value") for each in cell.list_value.values):
+        return np.fromiter(map(_CELL_VALUES["number_value"], cell.list_value.values), np.float64)
+    raise InvalidRowError(row, "", "a cell must be a number, a string, a boolean, a list of numbers or null")
 
 
 def _with_texts(values: Any, names: tuple[str, ...], packed: pb.PackedRows) -> Rows:

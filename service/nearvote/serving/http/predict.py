@@ -20,7 +20,7 @@ _BLOCK_CELLS = 8192
 class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
     """Each row is an object of cells by name, or a list of cells in the order of the features or of `names`."""
 
-    rows: list[dict[str, Cell] | list[Cell]]
+    rows: list[dict[str, Cell | list[float]] | list[Cell | list[float]]]
     names: list[str] = []
     neighbors: bool = False
     missing: OnMissing = "refuse"

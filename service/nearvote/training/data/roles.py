@@ -136,6 +136,7 @@ def _numbers_identify(column: str, numbers: Floats) -> str:
 def _with_feature(table: Table, role: Role, is_claimed: bool, is_optional: bool, options: FitOptions) -> Role:
     column, found = role.column, table.describe(role.column)
     remedy = "pass the column to --categorical or --ignore" + (" instead of --numeric" if is_claimed else "")
+    remedy = "pass the column to --ignore" if role.role == "vector" else remedy
     if found.doubt and role.role == "number":
         raise InvalidInputError(
             f"{table.name}, column {quoted(column)}: {found.doubt}; convert them to one, or {remedy}"

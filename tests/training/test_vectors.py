@@ -1,0 +1,185 @@
+"""A column of equal-length lists is one feature, however it arrives."""
+
+import json
+
+import grpc
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import nearvote
+import oracle
+from nearvote.commands.predict import TablePrediction
+from nearvote.options import PredictOptions
+from nearvote_client import Client, InvalidInputError, InvalidRowError
+from nearvote_client.connection import Stub
+from nearvote_client.rows import as_rows
+from nearvote_client.v1.prediction_pb2 import PredictRequest
+from samples import assert_same, blobs
+from servers import call_http, serving_both
+
+WIDTH = 12
+
+
+def embeddings(rows=300, seed=0):
+    """The dimensions have very different spreads, which standardising each would undo."""
+    x, y = blobs(rows, WIDTH, seed=seed, apart=0.7)
+    return (x * np.geomspace(0.1, 10, WIDTH)).astype(np.float32), y
+
+
+def table_of(x, y, **more):
+    return pl.DataFrame({"embedding": x.astype(float).tolist(), **more, "y": y})
+
+
+def forms_of(table, folder):
+    in_pandas = table.to_pandas()
+    table.write_parquet(folder / "rows.parquet")
+    table.write_ndjson(folder / "rows.jsonl")
+    table.write_json(folder / "rows.json")
+    table.with_columns(pl.Series("embedding", map(json.dumps, table["embedding"].to_list()))).write_csv(
+        folder / "rows.csv"
+    )
+    with np.printoptions(precision=17):
+        in_pandas.to_csv(folder / "numpy.csv", index=False)
+    arrays = table.with_columns(pl.col("embedding").cast(pl.Array(pl.Float32, WIDTH)))
+    return [table, arrays, in_pandas, pd.DataFrame(table.to_dicts())], sorted(folder.glob("*.*"))
+
+
+def test_alone_it_is_searched_by_cosine_as_it_came(fit):
+    (x, y), (queries, _) = embeddings(), embeddings(40, seed=1)
+    model, summary = fit(table_of(x, y), k=7)
+    assert [(each["role"], each["reason"]) for each in summary["columns"]] == [("vector", "12 numbers"), ("target", "")]
+    rows, distances = oracle.neighbors(oracle.to_unit_length(x), oracle.to_unit_length(queries), 7, "cosine")
+    found = model.predict(queries, neighbors=True).neighbors
+    np.testing.assert_array_equal(found.rows, rows)
+    np.testing.assert_allclose(found.distances, distances, atol=1e-6)
+
+
+def test_beside_others_it_weighs_as_one_feature(fit):
+    x, y = embeddings()
+    points = fit(table_of(x, y, age=np.arange(300.0)))[0].search.points.vectors
+    assert [points[:, :WIDTH].var(axis=0).sum(), points[:, WIDTH].var()] == pytest.approx([1, 1], abs=1e-4)
+    np.testing.assert_allclose(points[:, :WIDTH] / points[0, 0], x / x[0, 0], rtol=1e-5)
+
+
+def test_every_form_trains_the_same_model_and_gets_the_same_answers(fit, train, tmp_path_factory):
+    table = table_of(*embeddings(120), plan=["basic", "pro"] * 60)
+    frames, files = forms_of(table, tmp_path_factory.mktemp("forms"))
+    model, result = train(table, k=5)
+    expected = model.predict(table)
+    for form in (*frames, *files):
+        np.testing.assert_array_equal(fit(form, k=5)[0].search.points.vectors, model.search.points.vectors)
+    with serving_both(result["out"]) as (address, _), Client(address) as client:
+        for form in (*frames, table.to_dicts(), table.drop("y").rows()):
+            assert_same(model.predict(form), expected)
+            assert_same(client.predict(form), expected)
+        for file in files:
+            for place in ({"model": result["out"]}, {"server": address}):
+                written = pl.concat(TablePrediction(file, PredictOptions(**place)))
+                assert written["novelty"].to_list() == expected.novelty.tolist()
+                assert written["prediction"].to_list() == expected.labels
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_requests_and_tensors_carry_it(train, alone):
+    (x, y), ages = embeddings(), np.arange(300.0) % 50
+    model, result = train(table_of(x, y) if alone else table_of(x, y, age=ages))
+    rows = [[vector] if alone else [vector, age] for vector, age in zip(x[:20].tolist(), ages.tolist(), strict=False)]
+    expected, path = model.predict(rows).probabilities.tolist(), f"/v2/models/{result['out'].name}"
+    with serving_both(result["out"]) as (address, http), grpc.insecure_channel(address) as channel:
+        request = PredictRequest()
+        for vector, *others in rows:
+            cells = request.rows.add().cells
+            cells.add().list_value.extend(vector)
+            for age in others:
+                cells.add(number_value=age)
+        assert [list(each.probabilities) for each in Stub(channel).predict(request).predictions] == expected
+        answers = call_http(http, "/v1/predict", {"rows": rows})[1]["predictions"]
+        assert [list(each["probabilities"].values()) for each in answers] == expected
+
+        described = call_http(http, path)[1]["inputs"]
+        assert described[0] == {"name": "embedding", "datatype": "FP32", "shape": [-1, WIDTH]}
+        inputs = [
+            each | {"shape": list(data.shape), "data": data.tolist()}
+            for each, data in zip(described, (x[:20], ages[:20]), strict=False)
+        ]
+        outputs = call_http(http, f"{path}/infer", {"inputs": inputs})[1]["outputs"]
+        assert outputs[1]["data"] == np.ravel(expected).tolist()
+
+
+def test_no_number_becomes_a_python_object():
+    x, y = embeddings()
+    rows = as_rows(table_of(x, y).drop("y"))
+    assert (rows.values.shape, len(rows.texts)) == ((300, 1), 300)
+    assert max(map(len, rows.texts)) <= 6 * WIDTH
+
+
+def test_a_wrong_length_names_the_row_and_both_lengths(fit):
+    x, y = embeddings()
+    lists = x.tolist()
+    lists[7] = lists[7][:5]
+    with pytest.raises(
+        InvalidInputError, match='row 8, column "embedding": expected a list of 12 numbers, got one of 5'
+    ):
+        fit(pl.DataFrame({"embedding": lists, "y": y}))
+    model, _ = fit(table_of(x, y))
+    for rows, row in (([[each] for each in lists], 7), (pl.DataFrame({"embedding": lists}), 7), (x[:, :5], 0)):
+        with pytest.raises(InvalidRowError, match=f'row {row}, feature "embedding": .* 12 numbers, got one of 5'):
+            model.predict(rows)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([[0.0] * 11 + [np.nan], "basic"], "got nan at index 11"),
+        ([[1e300] * 12, "basic"], "got inf at index 0"),
+        (["float32:not base64", "basic"], "expected a list of 12 numbers"),
+        ([3.5, "basic"], 'expected a list of 12 numbers, got "3.5"'),
+        ([None, "basic"], "training had no missing value here"),
+        ([[0.0] * 12, [1, 2]], 'feature "plan": expected a category, got a list of numbers'),
+    ],
+)
+def test_a_bad_cell_is_refused(fit, cells, message):
+    model, _ = fit(table_of(*embeddings(60), plan=["basic", "pro"] * 30))
+    with pytest.raises(InvalidRowError, match=message):
+        model.predict([cells])
+
+
+def test_lists_of_many_lengths_are_no_vectors(fit):
+    genres, y = [list(range(1 + row % 4)) for row in range(60)], ["a", "b"] * 30
+    assert fit(pl.DataFrame({"genres": list(map(str, genres)), "y": y}))[1]["columns"][0]["role"] == "category"
+    for table in (pl.DataFrame({"genres": genres, "y": y}), pd.DataFrame({"genres": genres, "y": y})):
+        with pytest.raises(InvalidInputError, match="only lists of one length can be a feature"):
+            fit(table)
+
+
+def test_a_gap_is_the_mean_vector(fit):
+    x, y = embeddings(60)
+    model, _ = fit(pl.DataFrame({"embedding": [None, *x[1:].tolist()], "y": y}), scale="none", metric="euclidean")
+    np.testing.assert_allclose(model.search.points.vectors[0], x[1:].mean(axis=0), atol=1e-5)
+
+
+def test_one_drift_figure_sees_a_new_mix_and_a_new_region(train):
+    out, (x, y) = train(table_of(*embeddings(1000)))[1]["out"], embeddings(1500, seed=1)
+
+    def drift(x, y):
+        [figure] = nearvote.evaluate(table_of(x, y), model=out)["drift"].values()
+        return figure
+
+    assert drift(x, y) < 0.1
+    assert drift(x[y == y[0]], y[y == y[0]]) > 0.25
+    assert drift(x + 30 * (np.arange(WIDTH) == 0), y) > 0.25
+
+
+@pytest.mark.parametrize("options", [{"tune": "learned", "folds": 2}, {"tune": "full"}, {"model": "best"}])
+def test_every_kind_of_model_takes_it(fit, options):
+    x, y = blobs(200, WIDTH)
+    assert fit(table_of(x, y), test_fraction=0.2, **options)[1]["test"]["accuracy"] > 0.9
+
+
+def test_update_adds_a_class(train):
+    (x, y), elsewhere = embeddings(), 50 * np.eye(WIDTH)[0] + embeddings(20, seed=1)[0] / 10
+    out = train(table_of(x, y), k=5)[1]["out"]
+    nearvote.update(out, add=table_of(elsewhere[:10], ["new"] * 10))
+    assert set(nearvote.load(out).predict(elsewhere[10:]).labels) == {"new"}
