@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 WORKDIR /source
 COPY . .
 RUN python3 -m venv /opt/nearvote \
- && /opt/nearvote/bin/pip install --no-cache-dir -c constraints.txt ".[cluster]"
+ && /opt/nearvote/bin/pip install --no-cache-dir -c constraints.txt ".[cluster,embed]"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --user-group --no-create-home nearvote \

@@ -33,3 +33,8 @@ def compact_cell(cell: Any) -> str | None:
 def expanded(text: str) -> NDArray[np.float32]:
     """The numbers of a compact text. Raises ValueError if it is damaged."""
     return np.frombuffer(a2b_base64(text[len(COMPACT) :], strict_mode=True), "<f4")
+
+
+def compact_size(length: int) -> int:
+    """The characters of the compact text of that many numbers."""
+    return len(COMPACT) + 4 * -(-4 * length // 3)

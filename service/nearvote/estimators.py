@@ -81,6 +81,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         options["optional"] = features.columns
         # Whoever made X chose its columns, so numbers are taken for identifiers only if they are named so.
         claimed = {checked.id, checked.time, checked.group, *checked.categorical, *checked.text, *checked.ignore}
+        claimed.update(checked.embed)
         numeric = (name for name, dtype in features.schema.items() if dtype.is_numeric() and name not in claimed)
         options["numeric"] = [*checked.numeric, *filterfalse(NAMED_ID.search, numeric)]
 

@@ -89,6 +89,11 @@ class ModelOptions(ClusterOptions):
     categorical: Annotated[Names, option("Columns", "Use this column as a category. Repeatable.")] = ()
     numeric: Annotated[Names, option("Columns", "Use this column as a number. Repeatable.")] = ()
     text: Annotated[Names, option("Columns", "Use the words of this column. Repeatable.")] = ()
+    embed: Annotated[Names, option("Columns", "Use the meaning of this column's text. Repeatable.")] = ()
+    embedder: Annotated[
+        Annotated[str, BeforeValidator(str)] | None,
+        option("Columns", "For --embed: a Hugging Face model, or a folder. By default Xenova/all-MiniLM-L6-v2."),
+    ] = None
     optional: Annotated[
         Names, option("Columns", "Accept missing values here although training had none. Repeatable.")
     ] = ()
@@ -161,6 +166,8 @@ class ModelOptions(ClusterOptions):
             raise ValueError("give either --k or --k-max, not both")
         if self.tune == "learned" and self.metric:
             raise ValueError("give either --metric or --tune learned, which learns its own distance")
+        if self.embedder and not self.embed:
+            raise ValueError("--embedder needs --embed COLUMN")
         if self.time and self.split == "random":
             raise ValueError("give either --time or --split random, not both")
         for name in () if self.model in ("knn", "best") else ("index",) if self.compare else _FOR_KNN:

@@ -97,7 +97,7 @@ def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
     seen, schema = current.seen, current.encoder.schema
     if seen is None:
         raise InvalidInputError("the current version does not say which rows it learnt from")
-    cells = rows_from(trial.table, schema)
+    cells = schema.prepared(rows_from(trial.table, schema), threads=None)
     points = current.encoder.points_of(cells)
     marks, rows = (
         Marks(row_hashes(points), keys_of(trial.table, schema, seen.belonging.identifiers)),

@@ -233,6 +233,10 @@ class Model:
             "index.next_copy": self.search.points.next_copy,
         }
 
+    def shared_files(self) -> dict[str, bytes]:
+        """What it needs that is large, and the same in every version, by name."""
+        return {name: data for feature in self.encoder.schema.features for name, data in feature.shared_files().items()}
+
     def _neighbors(self, nearest: SearchResult) -> Neighbors:
         ids, k = self.origins.ids(nearest.rows.ravel()), nearest.rows.shape[1]
         by_query = [ids[start : start + k] for start in range(0, len(ids), k)]

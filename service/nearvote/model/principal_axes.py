@@ -10,7 +10,7 @@ _SPARE_AXES = 32
 
 
 def principal_axes(centered: Floats, count: int) -> Floats:
-    """Columns x at most `count` orthonormal axes, widest first. Of many columns, a randomised range finder gives them."""
+    """Columns x at most `count` orthonormal axes, widest first. Of many columns, they are approximate."""
     with one_blas_thread():
         width = centered.shape[1]
         if width <= _MOST_COLUMNS_IN_FULL:

@@ -13,18 +13,18 @@ from nearvote.store.version import Version, open_folder
 
 def open_privately(folder: Path, search: SearchMode, shared: Path | None) -> Version:
     """The workers of one server map one copy, in the folder `shared`. Where no copy can be made, the files are read."""
-    manifest = read_manifest(folder)
+    manifest, directory = read_manifest(folder), folder.parents[1]
     with suppress(OSError, DamagedModelError):  # Damage is found again below, and named in the user's own folder.
         if shared is None:
             with tempfile.TemporaryDirectory(prefix="nearvote-") as own:  # A mapped file outlives its name.
-                return open_folder(_copied(folder, list(manifest.files), Path(own)), search)
+                return open_folder(_copied(folder, list(manifest.files), Path(own)), directory, search)
         with writing(shared):
             try:
-                return open_folder(_copied(folder, list(manifest.files), shared), search)
+                return open_folder(_copied(folder, list(manifest.files), shared), directory, search)
             except DamagedModelError:
                 forget(shared, folder.name)
                 raise
-    return open_folder(folder, search, mapped=False)
+    return open_folder(folder, directory, search, mapped=False)
 
 
 def forget(shared: Path | None, version: str) -> None:

@@ -61,7 +61,8 @@ class Dispatcher:
                 )
             query = self._decoded(exchange, decode)
             seconds = len(query.rows.values) * query.loaded.seconds_per_row
-            if len(query.rows.values) > 1 and (seconds > _LIGHT_SECONDS or exchange.reserved > _LIGHT_RESPONSE_BYTES):
+            is_heavy = seconds > _LIGHT_SECONDS or exchange.reserved > _LIGHT_RESPONSE_BYTES
+            if (is_heavy and len(query.rows.values) > 1) or query.loaded.model.encoder.schema.is_slow:
                 return self._send_to_pool(exchange, lambda: query, seconds)
             # Asking for the peer takes time, and the first in line takes no turns with anyone.
             peer = exchange.call.peer if self._light.callers else ""

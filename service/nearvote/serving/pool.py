@@ -119,7 +119,8 @@ class Pool:
             return slice(0, 0)
         seconds = _TURN_SECONDS * (_TURNS_WHEN_ALONE if len(self._jobs) == 1 else 1)
         even_share = -(-len(job.query.rows.values) // self._thread_count)
-        count = min(job.rows_left, max(_FEWEST_ROWS, min(int(seconds / job.seconds_per_row), even_share, _MOST_ROWS)))
+        fewest = 1 if job.query.loaded.model.encoder.schema.is_slow else _FEWEST_ROWS
+        count = min(job.rows_left, max(fewest, min(int(seconds / job.seconds_per_row), even_share, _MOST_ROWS)))
         job.next_row += count
         job.seconds = job.rows_left * job.seconds_per_row
         if job.rows_left:

@@ -31,6 +31,8 @@ from nearvote_client.results import FeatureInfo, ModelInfo
 
 _WARM_UP_ROWS = 16
 _RETRY_SECONDS = 30
+_SLOW_CELL_SECONDS = 0.004
+"""A first guess, for an embedded sentence. The pool measures each request's own pace."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +115,7 @@ def _open_version(
     started = time.thread_time()
     model.answer_points(points)
     seconds = max(time.thread_time() - started, 1e-6) / len(points)
+    seconds += _SLOW_CELL_SECONDS * sum(feature.is_slow for feature in manifest.features)
 
     # The most that one row's answer can take, in either form of response.
     labels = [len(label.encode()) + 4 for label in model.classes]

@@ -9,7 +9,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +19,8 @@ from pydantic import ConfigDict, Field
 from nearvote.model.saved import Record
 from nearvote.store.erasures import read_erasures
 from nearvote.store.files import UNFINISHED, replace_file, sync, writing
-from nearvote.store.manifest import MANIFEST, DamagedModelError, verify
+from nearvote.store.manifest import MANIFEST, DamagedModelError, read_manifest, verify
+from nearvote.store.shared import delete_unused, read_shared
 from nearvote_client.errors import InvalidInputError, NotFoundError
 from nearvote_client.protocol import names_version
 
@@ -138,6 +139,7 @@ def promote(directory: Path, version: str, *, accept_order: bool = False) -> str
     with writing(directory):
         folder, pointer = find_version(directory, version), read_pointer(directory)
         manifest = verify(folder)
+        read_shared(directory, manifest.shared)
         if read_erasures(directory).held_by(folder, manifest):
             raise InvalidInputError(
                 f"{folder.name} holds a row that has since been erased, so it cannot be current; train again"
@@ -159,6 +161,9 @@ def prune(directory: Path, keep: int = 0) -> list[str]:
         doomed = others[: max(0, len(others) - keep)]
         for name in doomed:  # renamed first, so that an interruption leaves no half version
             (directory / "versions" / name).rename(directory / f"{UNFINISHED}{name}")
+        with suppress(DamagedModelError):  # What a damaged version needs cannot be told, so all stays.
+            manifests = [read_manifest(directory / "versions" / name) for name in list_versions(directory)]
+            delete_unused(directory, {checksum for each in manifests for checksum in each.shared.values()})
     return doomed
 
 

@@ -78,6 +78,8 @@ class Manifest(Record):
     """A `Belonging`. Format 1 has none."""
     provenance: Provenance
     files: dict[Annotated[str, Field(pattern=r"^\w[\w.]{0,80}$")], str]
+    shared: dict[str, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]] = Field(default_factory=dict)
+    """The checksums of the files that it needs from the directory's shared ones."""
 
     @property
     def task(self) -> Literal["classify", "regress"]:

@@ -33,6 +33,7 @@ from nearvote.store.manifest import (
     verify,
     write_manifest,
 )
+from nearvote.store.shared import read_shared, write_shared
 from nearvote_client.errors import InvalidInputError
 
 
@@ -43,7 +44,10 @@ class Version(NamedTuple):
 
 
 def write_version(folder: Path, model: Model, algorithm: str, profile: Profile, provenance: Provenance) -> None:
-    """Write the model into `folder`. The manifest also covers the files already there, such as the report."""
+    """Write the model into `folder`. The manifest also covers the files already there, such as the report.
+
+    `folder` lies straight in the model directory, as `new_version` gives it.
+    """
     points, schema = model.search.points, model.encoder.schema
     projection, search, predictor = model.projection.save(), model.search.save(), model.predictor.save()
     for name, array in {**model.to_arrays(), **profile.to_arrays()}.items():
@@ -69,6 +73,7 @@ def write_version(folder: Path, model: Model, algorithm: str, profile: Profile, 
         belonging=model.seen.belonging.model_dump(mode="json") if model.seen else None,
         provenance=provenance,
         files={path.name: sha256_of(path) for path in sorted(folder.iterdir())},
+        shared=write_shared(folder.parent, model.shared_files()),
     )
     write_manifest(folder, manifest)
 
@@ -77,14 +82,18 @@ def read_version(directory: Path, version: str | None = None, search: SearchMode
     """Verify and open a version, by default the current one. Its arrays are mapped, so processes share them."""
     if search not in get_args(SearchMode):
         raise InvalidInputError(f"search must be auto, flat or pruned, got {search!r}")
-    return open_folder(find_version(directory, version), search)
+    return open_folder(find_version(directory, version), directory, search)
 
 
-def open_folder(folder: Path, search: SearchMode, mapped: bool = True) -> Version:
+def open_folder(folder: Path, directory: Path, search: SearchMode, mapped: bool = True) -> Version:
+    """`folder` is a version of `directory`, or a copy of one."""
     manifest = verify(folder)
+    shared = read_shared(directory, manifest.shared)
     try:
         files = _open_files(folder, manifest, mapped)
-        return Version(manifest, _assemble(folder.name, manifest, files, search), Profile.from_arrays(files.arrays))
+        return Version(
+            manifest, _assemble(folder.name, manifest, files, shared, search), Profile.from_arrays(files.arrays)
+        )
     except (KeyError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise DamagedModelError(f"{folder} is damaged: its manifest does not describe its files ({reason})") from None
@@ -105,7 +114,7 @@ def _open_files(folder: Path, manifest: Manifest, mapped: bool) -> Saved:
     return Saved(arrays=arrays, indexes=indexes)
 
 
-def _assemble(version: str, manifest: Manifest, files: Saved, mode: SearchMode) -> Model:
+def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, bytes], mode: SearchMode) -> Model:
     """The kernels do not check bounds, so whatever the manifest says of the arrays is checked before one runs."""
     arrays, flat = files.arrays, files.indexes["index"]
     points = Points(vectors_of(flat), manifest.metric, arrays["index.next_copy"], flat)
@@ -114,7 +123,8 @@ def _assemble(version: str, manifest: Manifest, files: Saved, mode: SearchMode) 
     def saved(part: PartEntry) -> Saved:
         return replace(files, settings=part.settings)
 
-    schema = Schema(manifest.features, manifest.columns, manifest.decimal)
+    features = tuple(feature.with_shared_files(shared) for feature in manifest.features)
+    schema = Schema(features, manifest.columns, manifest.decimal)
     encoder = Encoder.from_arrays(schema, manifest.metric, arrays)
     projection = load_projection(manifest.projection.name, saved(manifest.projection))
     if projection.width_for(encoder.width) != width:

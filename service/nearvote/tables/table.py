@@ -125,7 +125,7 @@ class Table:
     def feature(self, column: str, kind: str) -> Feature:
         """A feature of that kind which reads cells as this column writes them."""
         found, declared = self.describe(column), self.declared_gaps(column)
-        if kind in ("category", "text"):
+        if kind in ("category", "text", "embedding"):
             return FEATURE_KINDS[kind](kind=kind, name=column, gap_markers=declared)
         markers = (*declared, *found.gap_markers)
         return FEATURE_KINDS[kind](
@@ -144,8 +144,8 @@ class Table:
         """Refuses the first cell that the feature cannot read. `remedy` is what else this command lets the user do."""
         if self._columns[column].holds_lists and not feature.length:
             raise InvalidInputError(
-                f"{self.name}, column {quoted(column)}: expected {feature.expected} in each cell, got lists; only lists "
-                "of one length can be a feature, and --ignore leaves out a column"
+                f"{self.name}, column {quoted(column)}: expected {feature.expected} in each cell, got lists; "
+                "only lists of one length can be a feature, and --ignore leaves out a column"
             )
         values = feature.read_column(self.column(column))
         if values.problems:
@@ -211,7 +211,7 @@ class Table:
         cells = self._columns[column]
         if not cells.is_readable:
             raise InvalidInputError(
-                f"{self.name}, column {quoted(column)}: expected a number, date, text or list of numbers in each cell, got "
+                f"{self.name}, column {quoted(column)}: expected a number, date, text or vector in each cell, got "
                 f"{cells.cells.dtype!s:.60}; convert the column, or train without it by --ignore"
             )
         return cells

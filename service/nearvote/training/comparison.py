@@ -10,26 +10,26 @@ from nearvote.evaluation.scorer import baseline
 from nearvote.model.arrays import Digests, Floats
 from nearvote.model.model import Model
 from nearvote.results import ComparedModel, Scorecard
-from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.columns import rows_from
+from nearvote.training.data.inputs import Inputs
 from nearvote.training.data.splits import Split
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.holdout import HoldOut
 from nearvote.training.selection.candidate import Candidate
+from nearvote_client.rows import Rows
 
 _TIMED_ROWS = 15
 
 
-def compare(
-    training: TrainingSet, fitted: Iterable[tuple[Candidate, Model]], test: Dataset, keys: Digests | None
-) -> list[ComparedModel]:
+def compare(inputs: Inputs, fitted: Iterable[tuple[Candidate, Model]], keys: Digests | None) -> list[ComparedModel]:
     """The best cross-validated score comes first. The test scores are only shown, and choose nothing."""
-    score, lines = training.score, []
+    training, test, score, lines = inputs.training, inputs.test, inputs.training.score, []
     card: Scorecard = {"rows": 0, "baseline": {}}
     for candidate, model in fitted:
         if len(test):
             card = HoldOut.of(model, training, test, keys).scoring.scorecard("the test table", intervals=False)
         line = _line(candidate.algorithm, candidate.fold_scores, score.value_in(card))
-        line["latency_us"], line["size_bytes"] = latency_us(model, training.data), size_bytes(model)
+        line["latency_us"], line["size_bytes"] = latency_us(model, rows_to_time(inputs)), size_bytes(model)
         line["settings"], line["calibration_error"] = candidate.settings, card.get("calibration_error")
         lines.append(line)
     baseline_scores = np.array([_baseline_score(training, fold) for fold in training.folds])
@@ -37,18 +37,28 @@ def compare(
     return sorted(lines, key=lambda line: line["cv"], reverse=not score.lower_is_better)
 
 
-def latency_us(model: Model, data: Dataset) -> float:
+def rows_to_time(inputs: Inputs) -> Rows:
+    """As a caller would send them. In a `Dataset`, the slow work on cells is already done."""
+    data = inputs.training.data
+    numbers = data.numbers[np.linspace(0, len(data) - 1, _TIMED_ROWS).astype(int)]
+    if data.schema.is_slow:
+        return rows_from(inputs.table.take(numbers), data.schema)
+    return data.rows.take(np.searchsorted(data.numbers, numbers))
+
+
+def latency_us(model: Model, timed: Rows) -> float:
     """The median time to answer one row in process."""
     seconds = []
-    for row in np.linspace(0, len(data) - 1, _TIMED_ROWS).astype(int):
-        rows, started = data.rows.take(slice(row, row + 1)), time.perf_counter()
+    for row in range(len(timed.values)):
+        rows, started = timed.take(slice(row, row + 1)), time.perf_counter()
         model.predict_rows(rows, flag_missing=True, clip=True)
         seconds.append(time.perf_counter() - started)
     return float(np.median(seconds)) * 1e6
 
 
 def size_bytes(model: Model) -> int:
-    return model.search.points.vectors.nbytes + sum(array.nbytes for array in model.to_arrays().values())
+    arrays = (model.search.points.vectors, *model.to_arrays().values())
+    return sum(array.nbytes for array in arrays) + sum(map(len, model.shared_files().values()))
 
 
 def _line(name: str, scores: Floats, test: float | None) -> ComparedModel:

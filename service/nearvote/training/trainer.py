@@ -17,7 +17,7 @@ from nearvote.store.directory import now
 from nearvote.store.erasures import Erasures
 from nearvote.store.manifest import Provenance
 from nearvote.tables import Source
-from nearvote.training.comparison import compare, latency_us, size_bytes
+from nearvote.training.comparison import compare, latency_us, rows_to_time, size_bytes
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.inputs import Inputs, prepare
 from nearvote.training.data.splits import Splitter, sample_of
@@ -87,7 +87,7 @@ def fit_table(
     plots, comparison = plot_data(fit.model, training, curve, holdout if len(test) else None), []
     if options.compare or options.model == "best":
         models = [(fit if each is winner else _fit(each, data, training.splitter, inputs)).model for each in candidates]
-        comparison = compare(training, zip(candidates, models, strict=True), test, keys)
+        comparison = compare(inputs, zip(candidates, models, strict=True), keys)
 
     if options.refit and len(test):
         progress("Fitting", 0, 1)
@@ -108,7 +108,7 @@ def fit_table(
         "k": fit.model.k or 0,
         "search": fit.model.search.name,
         "columns": _columns(inputs, fit.model, importance),
-        "latency_us": latency_us(fit.model, data),
+        "latency_us": latency_us(fit.model, rows_to_time(inputs)),
         "size_bytes": size_bytes(fit.model),
         "algorithm": winner.algorithm,
         "settings": winner.settings,

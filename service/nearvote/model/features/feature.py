@@ -112,6 +112,8 @@ class Feature(ABC):
     """Whether its values are points in time, by which a table can be ordered."""
     is_sparse: ClassVar[bool] = False
     """Whether it has many columns, which are mostly zero."""
+    is_slow: ClassVar[bool] = False
+    """Whether its cells take milliseconds, and so are `prepared` many at a time and never on a server's loop."""
     has_drift_values: ClassVar[bool] = False
     """Whether its drift is measured on its `drift_values`, and not on its values."""
     usual_metric: ClassVar[Metric] = "euclidean"
@@ -159,6 +161,20 @@ class Feature(ABC):
     def read_column(self, column: TableColumn) -> ColumnValues:
         """All of a table's cells for this feature."""
 
+    def texts_of(self, column: TableColumn) -> ColumnValues:
+        """The cells as written, with this feature's markers as gaps."""
+        read = column.texts()
+        if markers := [code for code, text in enumerate(read.texts) if self.is_gap_marker(text)]:
+            return read._replace(values=np.where(np.isin(read.values, markers), np.nan, read.values))
+        return read
+
+    def prepared(self, texts: Sequence[str], threads: int | None) -> list[str | float]:
+        """What `read` is to get in place of each text, or NaN for a gap. Called only if it `is_slow`.
+
+        Preparing a cell again changes nothing.
+        """
+        raise NotImplementedError
+
     def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
         """This feature, with what the training table shows of how its cells are written. `read` is their values."""
         return replace(self, optional=self.optional or bool(np.isnan(read.values).any()))
@@ -186,6 +202,13 @@ class Feature(ABC):
     def drift_edges(self, values: Floats, count: int) -> Floats:
         """That many ascending cuts between the bins in which drift is measured. By default all values share a bin."""
         return np.full(count, np.inf)
+
+    def shared_files(self) -> Mapping[str, bytes]:
+        """What it needs that is large, and the same in every version, by name."""
+        return {}
+
+    def with_shared_files(self, files: Mapping[str, bytes]) -> Self:
+        return self
 
     def digests_by_row(self, column: ColumnValues) -> list[tuple[int, int]]:
         """Each row that is a reason for this feature to keep a digest of some cell, with that digest."""

@@ -5,13 +5,21 @@ from typing import get_args
 from nearvote.model.features.category import CategoryFeature
 from nearvote.model.features.clock import DurationFeature, TimeOfDayFeature
 from nearvote.model.features.date import DateFeature
+from nearvote.model.features.embedding import EmbeddingFeature
 from nearvote.model.features.feature import Feature
 from nearvote.model.features.number import NumberFeature
 from nearvote.model.features.text import TextFeature
 from nearvote.model.features.vector import VectorFeature
 
 AnyFeature = (
-    NumberFeature | DateFeature | TimeOfDayFeature | DurationFeature | CategoryFeature | TextFeature | VectorFeature
+    NumberFeature
+    | DateFeature
+    | TimeOfDayFeature
+    | DurationFeature
+    | CategoryFeature
+    | TextFeature
+    | VectorFeature
+    | EmbeddingFeature
 )
 
 FEATURE_KINDS: dict[str, type[Feature]] = {feature_class.kind: feature_class for feature_class in get_args(AnyFeature)}

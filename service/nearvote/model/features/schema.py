@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearvote.model.arrays import Bools, Floats
-from nearvote.model.features.cells import DecimalMark
+from nearvote.model.features.cells import DecimalMark, spell_number
 from nearvote.model.features.feature import ColumnValues, Encoding, Feature
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
 from nearvote_client.names import INDEX_NAMES, Names, places_of
@@ -43,6 +43,10 @@ class Schema:
         return bool(self._takes_numbers.all())
 
     @cached_property
+    def is_slow(self) -> bool:
+        return any(feature.is_slow for feature in self.features)
+
+    @cached_property
     def has_levels(self) -> Bools:
         """For each feature, whether it has levels, of which a caller may send an unseen one."""
         return np.array([feature.encoding == Encoding.ONE_HOT for feature in self.features])
@@ -72,7 +76,28 @@ class Schema:
             rows = self._without_gap_numbers(rows)
         if rows.is_text is None and self.is_numeric:
             return Cells(rows.values, ())
-        return self._read_cells(rows, first_row)
+        return self._read_cells(self.prepared(rows), first_row)
+
+    def prepared(self, rows: Rows, threads: int | None = 1) -> Rows:
+        """Rows in this schema's order, with the slow work on their cells done. Reading them again is then quick."""
+        if not self.is_slow:
+            return rows
+        values, texts = rows.values.copy(), dict[str, int]()
+        is_text = np.zeros(values.shape, np.bool_) if rows.is_text is None else rows.is_text.copy()
+        for place, feature in enumerate(self.features):
+            chosen = np.flatnonzero(~np.isnan(values[:, place]) if feature.is_slow else is_text[:, place])
+            pairs = zip(values[chosen, place].tolist(), is_text[chosen, place].tolist(), strict=True)
+            cells = [rows.texts[int(value)] if is_a_text else spell_number(value) for value, is_a_text in pairs]
+            distinct = list(dict.fromkeys(cells))
+            ready = dict(
+                zip(distinct, feature.prepared(distinct, threads) if feature.is_slow else distinct, strict=True)
+            )
+            codes = {
+                cell: texts.setdefault(new, len(texts)) if isinstance(new, str) else new for cell, new in ready.items()
+            }
+            values[chosen, place] = list(map(codes.get, cells))
+            is_text[chosen, place] = ~np.isnan(values[chosen, place])
+        return rows._replace(values=values, is_text=is_text, texts=list(texts))
 
     def drift_values(self, cells: Cells) -> Floats:
         """Rows x features: the numbers whose distribution is watched."""

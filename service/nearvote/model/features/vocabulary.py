@@ -20,10 +20,7 @@ class VocabularyFeature(Feature):
     """The level or word of each column. "" stands for a missing cell, and None for one that was erased."""
 
     def read_column(self, column: TableColumn) -> ColumnValues:
-        read = column.texts()
-        if markers := [code for code, text in enumerate(read.texts) if self.is_gap_marker(text)]:
-            return read._replace(values=np.where(np.isin(read.values, markers), np.nan, read.values))
-        return read
+        return self.texts_of(column)
 
     def forgetting(self, unused: Bools) -> Self:
         """The spelling goes. The column stays, and is always zero."""

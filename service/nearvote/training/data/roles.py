@@ -7,6 +7,7 @@ import numpy as np
 
 from nearvote.model.arrays import Floats
 from nearvote.model.features.category import CategoryFeature
+from nearvote.model.features.embedding import EmbeddingFeature
 from nearvote.model.features.feature import Feature
 from nearvote.model.features.kinds import FEATURE_KINDS
 from nearvote.model.features.vocabulary import count_texts
@@ -14,6 +15,7 @@ from nearvote.options import FitOptions
 from nearvote.tables import Table
 from nearvote.tables.dates import order_of
 from nearvote.tables.kinds import Description, listing
+from nearvote.training.data.embedders import DEFAULT_EMBEDDER, embedder_named
 from nearvote.training.data.spellings import differs_in_case, merged_spellings, refuse_doubtful_letters
 from nearvote.training.data.targets import Target
 from nearvote_client.errors import InvalidInputError, quoted
@@ -80,7 +82,8 @@ def assign_roles(table: Table, target: Target, options: FitOptions) -> list[Role
 
 def _claims(options: FitOptions) -> list[tuple[str, str]]:
     single = {"target": options.target, "id": options.id, "time": options.time, "group": options.group}
-    many = {"category": options.categorical, "number": options.numeric, "text": options.text, "ignored": options.ignore}
+    many = {"category": options.categorical, "number": options.numeric, "text": options.text}
+    many |= {"embedding": options.embed, "ignored": options.ignore}
     claims = [(name, role) for role, name in (single | {"weight": options.sample_weight}).items() if name is not None]
     return claims + [(name, role) for role, names in many.items() for name in names]
 
@@ -94,7 +97,9 @@ def _infer(table: Table, column: str) -> Role:
     if found.kind == "category":
         if not _recur(table, column):
             reason = ", ".join(["most values differ, like names", *found.reasons])
-            return Role(column, "left out", reason, _either([*found.options, "--text", "--categorical", "--id"]))
+            return Role(
+                column, "left out", reason, _either([*found.options, "--text", "--embed", "--categorical", "--id"])
+            )
         if NAMED_ID.search(column):
             return Role(column, "left out", "named like an identifier", "--categorical or --id")
     if found.kind == "number" and not found.unit and _NAMED_POSTCODE.search(column) and _recur(table, column):
@@ -142,6 +147,8 @@ def _with_feature(table: Table, role: Role, is_claimed: bool, is_optional: bool,
             f"{table.name}, column {quoted(column)}: {found.doubt}; convert them to one, or {remedy}"
         )
     feature = replace(table.feature(column, role.role), optional=is_optional)
+    if isinstance(feature, EmbeddingFeature):
+        feature = feature.with_embedder(embedder_named(options.embedder or DEFAULT_EMBEDDER))
     values = table.read(column, feature, remedy)
     feature = feature.as_found_in(table.column(column), values)
     if found.kind != role.role:

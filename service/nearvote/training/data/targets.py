@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -111,7 +111,8 @@ def dataset_from(table: Table, schema: Schema, target: Target, weight: str | Non
         targets = np.nan_to_num(targets).astype(np.int32)
     rows, numbers = rows_from(table, schema, remedy), table.first_row + np.arange(len(table))
     data = Dataset(schema, rows, classes, table.label_type(column), targets, weights, numbers)
-    return data if usable.all() else data.take(np.flatnonzero(usable))
+    data = data if usable.all() else data.take(np.flatnonzero(usable))
+    return replace(data, rows=schema.prepared(data.rows, threads=None))
 
 
 def check_values(table: Table, data: Dataset, largest: float) -> None:

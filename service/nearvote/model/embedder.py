@@ -1,0 +1,89 @@
+"""Turns texts into sentence embeddings, with ONNX Runtime."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearvote.model.arrays import Float32s
+from nearvote.model.threads import map_blocks
+from nearvote_client.errors import InvalidInputError
+
+MOST_TOKENS = 256
+MOST_CHARACTERS = 8000
+"""The rest of a text is not read. The second limit keeps a huge text from costing time in the tokenizer."""
+_TOKENS_AT_ONCE = 1024
+
+NEEDS_EXTRA = 'an embedder needs ONNX Runtime; in a checkout of nearvote, run: pip install ".[embed]"'
+
+
+class _Runtime(NamedTuple):
+    session: Any
+    tokenizer: Any
+    inputs: list[str]
+    output: str
+
+
+@dataclass(frozen=True, eq=False)
+class Embedder:
+    """Safe on any thread."""
+
+    onnx: bytes = field(repr=False)
+    tokenizer_json: bytes = field(repr=False)
+
+    def embed(self, texts: Sequence[str], threads: int | None = 1) -> Float32s:
+        """Rows of unit length, for one text or more.
+
+        Only texts with the same number of tokens run together. So nothing is padded, which would waste time and
+        change a text's last bits with its batch mates.
+        """
+        runtime, by_length = _runtime_of(self.onnx, self.tokenizer_json), defaultdict(list)
+        tokens = [_tokens_of(runtime, text) for text in texts]
+        for row, own in enumerate(tokens):
+            by_length[len(own)].append(row)
+        batches = [
+            rows[start : start + _TOKENS_AT_ONCE // length]
+            for length, rows in by_length.items()
+            for start in range(0, len(rows), _TOKENS_AT_ONCE // length)
+        ]
+
+        def embed_batches(block: slice) -> Float32s:
+            return np.concatenate([_run(runtime, np.array([tokens[row] for row in rows])) for rows in batches[block]])
+
+        in_batch_order = np.concatenate(map_blocks(embed_batches, len(batches), threads, size=4))
+        return in_batch_order[np.argsort(np.concatenate(batches))]
+
+
+@lru_cache(maxsize=4)
+def _runtime_of(onnx: bytes, tokenizer_json: bytes) -> _Runtime:
+    """Versions with the same embedder share one, so that a reload neither waits for it nor doubles its memory."""
+    try:
+        import onnxruntime
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise InvalidInputError(NEEDS_EXTRA) from None
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(onnx, settings, providers=["CPUExecutionProvider"])
+    tokenizer = Tokenizer.from_str(tokenizer_json.decode())
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MOST_TOKENS)
+    outputs = [each.name for each in session.get_outputs()]
+    output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
+    return _Runtime(session, tokenizer, [each.name for each in session.get_inputs()], output)
+
+
+def _tokens_of(runtime: _Runtime, text: str) -> list[int]:
+    well_formed = text[:MOST_CHARACTERS].encode(errors="replace").decode()
+    return runtime.tokenizer.encode(well_formed).ids or [0]
+
+
+def _run(runtime: _Runtime, tokens: Any) -> Float32s:
+    """A model that gives a vector for each token is pooled by the mean."""
+    known = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
+    [output] = runtime.session.run([runtime.output], {name: known[name] for name in runtime.inputs})
+    vectors = (output.mean(axis=1) if output.ndim == 3 else output).astype(np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

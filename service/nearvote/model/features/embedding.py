@@ -1,0 +1,54 @@
+"""Prose by its meaning: a text is embedded, and from then on is a vector."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from nearvote.model.embedder import Embedder
+from nearvote.model.features.feature import ColumnValues, TableColumn
+from nearvote.model.features.vector import VectorFeature
+from nearvote_client.vectors import COMPACT, compact_rows, compact_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingFeature(VectorFeature):
+    kind: Literal["embedding"] = "embedding"  # type: ignore[assignment]
+    embedder: Annotated[Any, Field(exclude=True)] = field(default=None, compare=False, repr=False)
+    """An `Embedder`. It is saved as shared files, so a feature that comes straight from a manifest has none."""
+
+    expected = "a text"
+    is_sent_as_text = True
+    is_slow = True
+
+    def with_embedder(self, embedder: Embedder) -> Self:
+        return replace(self, embedder=embedder, length=embedder.embed(["a"]).shape[1])
+
+    def read_column(self, column: TableColumn) -> ColumnValues:
+        return self.texts_of(column)
+
+    def prepared(self, texts: Sequence[str], threads: int | None) -> list[str | float]:
+        """A compact text is an embedding already."""
+        cells: list[str | float] = [
+            text if text.strip() and not self.is_gap_marker(text) else math.nan for text in texts
+        ]
+        raw = [place for place, cell in enumerate(cells) if isinstance(cell, str) and not self._is_embedded(cell)]
+        if raw:
+            vectors = compact_rows(self.embedder.embed([texts[place] for place in raw], threads))
+            for place, vector in zip(raw, vectors, strict=True):
+                cells[place] = vector
+        return cells
+
+    def shared_files(self) -> Mapping[str, bytes]:
+        return {"embedder.onnx": self.embedder.onnx, "tokenizer.json": self.embedder.tokenizer_json}
+
+    def with_shared_files(self, files: Mapping[str, bytes]) -> Self:
+        feature = self.with_embedder(Embedder(files["embedder.onnx"], files["tokenizer.json"]))
+        if feature.length != self.length:
+            raise ValueError("embedder")
+        return feature
+
+    def _is_embedded(self, text: str) -> bool:
+        return text.startswith(COMPACT) and len(text) == compact_size(self.length)
