@@ -58,7 +58,7 @@ def test_alone_it_is_searched_by_cosine_as_it_came(fit):
 
 def test_beside_others_it_weighs_as_one_feature(fit):
     x, y = embeddings()
-    points = fit(table_of(x, y, age=np.arange(300.0)))[0].search.points.vectors
+    points = fit(table_of(x, y, age=np.arange(300.0) % 50))[0].search.points.vectors
     assert [points[:, :WIDTH].var(axis=0).sum(), points[:, WIDTH].var()] == pytest.approx([1, 1], abs=1e-4)
     np.testing.assert_allclose(points[:, :WIDTH] / points[0, 0], x / x[0, 0], rtol=1e-5)
 
@@ -161,7 +161,7 @@ def test_a_gap_is_the_mean_vector(fit):
 
 
 def test_one_drift_figure_sees_a_new_mix_and_a_new_region(train):
-    out, (x, y) = train(table_of(*embeddings(1000)))[1]["out"], embeddings(1500, seed=1)
+    out, (x, y) = train(table_of(*blobs(1000, WIDTH)))[1]["out"], blobs(1500, WIDTH, seed=1)
 
     def drift(x, y):
         [figure] = nearvote.evaluate(table_of(x, y), model=out)["drift"].values()

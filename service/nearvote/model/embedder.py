@@ -62,18 +62,17 @@ def _runtime_of(onnx: bytes, tokenizer_json: bytes) -> _Runtime:
     """Versions with the same embedder share one, so that a reload neither waits for it nor doubles its memory."""
     try:
         import onnxruntime
-        from tokenizers import Tokenizer
+        from tokenizers import Tokenizer, Truncation
     except ImportError:
         raise InvalidInputError(NEEDS_EXTRA) from None
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(onnx, settings, providers=["CPUExecutionProvider"])
     tokenizer = Tokenizer.from_str(tokenizer_json.decode())
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(MOST_TOKENS)
+    tokenizer.padding, tokenizer.truncation = None, Truncation(MOST_TOKENS)
     outputs = [each.name for each in session.get_outputs()]
     output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-    return _Runtime(session, tokenizer, [each.name for each in session.get_inputs()], output)
+    return _Runtime(session, tokenizer.compile(), [each.name for each in session.get_inputs()], output)
 
 
 def _tokens_of(runtime: _Runtime, text: str) -> list[int]:

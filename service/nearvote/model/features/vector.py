@@ -108,10 +108,10 @@ class VectorFeature(Feature):
         for place, axis in enumerate(self._axes):
             sides += 2**place * ((offsets * axis).sum(axis=1) > 0)
         bins = np.select([distances < near, distances > far], [2**_DRIFT_AXES, 2**_DRIFT_AXES + 1], sides)
-        return np.where(np.isnan(column.values), np.nan, bins).astype(np.float64)
+        return np.where(np.isnan(column.values), np.nan, bins)
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
-        return np.arange(count) + 0.5
+        return np.arange(count, dtype=np.float64) + 0.5
 
     @cached_property
     def _center(self) -> Float32s:
