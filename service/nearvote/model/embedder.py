@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearvote.model.arrays import Float32s
-from nearvote.model.threads import map_blocks
+from nearvote.model.threads import cores, map_blocks
 from nearvote_client.errors import InvalidInputError
 
 MOST_TOKENS = 256
 MOST_CHARACTERS = 8000
 """The rest of a text is not read. The second limit keeps a huge text from costing time in the tokenizer."""
 _TOKENS_AT_ONCE = 1024
+_MOST_THREADS_FOR_ONE = 4
 
 NEEDS_EXTRA = 'an embedder needs ONNX Runtime; in a checkout of nearvote, run: pip install ".[embed]"'
 
@@ -34,13 +35,20 @@ class Embedder:
     onnx: bytes = field(repr=False)
     tokenizer_json: bytes = field(repr=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Embedder, (self.onnx, self.tokenizer_json)  # A session cannot be pickled.
+
+    @cached_property
+    def _runtime(self) -> _Runtime:
+        return _runtime_of(self.onnx, self.tokenizer_json)
+
     def embed(self, texts: Sequence[str], threads: int | None = 1) -> Float32s:
         """Rows of unit length, for one text or more.
 
         Only texts with the same number of tokens run together. So nothing is padded, which would waste time and
         change a text's last bits with its batch mates.
         """
-        runtime, by_length = _runtime_of(self.onnx, self.tokenizer_json), defaultdict(list)
+        runtime, by_length = self._runtime, defaultdict(list)
         tokens = [_tokens_of(runtime, text) for text in texts]
         for row, own in enumerate(tokens):
             by_length[len(own)].append(row)
@@ -66,7 +74,9 @@ def _runtime_of(onnx: bytes, tokenizer_json: bytes) -> _Runtime:
     except ImportError:
         raise InvalidInputError(NEEDS_EXTRA) from None
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = 1
+    # Its own threads speed up a lone text. If they spun while idle, they would slow batches and other callers.
+    settings.intra_op_num_threads = min(cores(), _MOST_THREADS_FOR_ONE)
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(onnx, settings, providers=["CPUExecutionProvider"])
     tokenizer = Tokenizer.from_str(tokenizer_json.decode())
     tokenizer.padding, tokenizer.truncation = None, Truncation(MOST_TOKENS)
