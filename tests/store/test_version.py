@@ -38,7 +38,7 @@ def test_a_version_is_a_faiss_index_and_plain_arrays(abalone):
     index = faiss.read_index(str(folder / "index.faiss"))
     assert (type(index), index.ntotal, index.d) == (faiss.IndexFlatL2, 3341, 8)
     assert {path.suffix for path in folder.iterdir()} == {".faiss", ".npy", ".json", ".sha256", ".html"}
-    assert all(np.load(path, allow_pickle=False).dtype.kind in "fiu" for path in folder.glob("*.npy"))
+    assert all(np.load(path, allow_pickle=False).dtype.kind in "biuf" for path in folder.glob("*.npy"))
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -63,7 +63,7 @@ print(table.texts("a").to_list(), table.numbers("t").tolist())
 
 
 def test_nested_cells_are_refused_only_when_asked_for():
-    table = read_table(pl.DataFrame({"v": [[1, 2]], "x": [1]}))
+    table = read_table(pl.DataFrame({"v": [["a", "b"]], "x": [1]}))
     assert (table.kind("v"), table.numbers("x").tolist()) == ("category", [1])
     with pytest.raises(InvalidInputError, match=r'column "v".*--ignore'):
         table.texts("v")

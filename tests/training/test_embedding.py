@@ -129,6 +129,18 @@ def test_a_new_topic_is_novel_until_update_adds_it_and_the_embedder_is_kept_once
     assert not list(router.glob("shared/*"))
 
 
+def test_the_rows_of_a_new_class_count_more_until_it_has_caught_up(router):
+    asked = tickets(300, seed=1).with_columns(pl.col("message") + " " + tickets(300, ["travel"], seed=2)["message"])
+    for added, weight in ((2, 6), (48, 2), (70, 1)):
+        nearvote.update(router, add=tickets(added, ["travel"], seed=added))
+        model = nearvote.load(router)
+        answer = model.predict(asked, neighbors=True)
+        is_new = answer.neighbors.rows >= 200
+        shares = np.average(is_new, axis=1, weights=np.where(is_new, weight, 1))
+        assert ((shares > 0) & (shares < 1)).any()
+        np.testing.assert_allclose(answer.probabilities[:, -1], shares)
+
+
 def test_a_damaged_embedder_is_named(router):
     path = max(router.glob("shared/*"), key=lambda each: each.stat().st_size)
     path.write_bytes(path.read_bytes()[:-1])

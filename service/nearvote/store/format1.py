@@ -24,7 +24,7 @@ def migrated(old: Any) -> Any:
     ]
     for feature in manifest["features"]:
         if feature["kind"] == "text":
-            feature["composes"] = False
+            feature["is_format_1"] = True
         elif feature["kind"] == "date":
             feature["is_linear"] = True
     manifest["decision"] = {key: manifest.pop(key) for key in ("max_novelty", "min_confidence")} | {

@@ -21,6 +21,7 @@ class EmbeddingFeature(VectorFeature):
 
     expected = "a text"
     is_sent_as_text = True
+    is_prose = True
     is_slow = True
 
     def with_embedder(self, embedder: Embedder) -> Self:

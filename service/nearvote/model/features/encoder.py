@@ -137,9 +137,11 @@ class Encoder:
             self.schema.features[place].encode(column, self.weight[place], self.idf[own], points[:, own])
         if self.metric == "cosine":
             _normalize(points)
-        unseen = self._features_by_row((cells.values == UNSEEN) & self.schema.has_levels) if any_unseen else {}
+        values, unseen = self.schema.drift_values(cells), {}
+        if any_unseen or self._self_encoding:  # The kernel sees only the features that it encodes itself.
+            unseen = self._features_by_row((values == UNSEEN) & self.schema.can_be_unseen)
         missing = self._features_by_row(np.isnan(cells.values) & self._required) if any_missing else {}
-        return Encoded(points, self.schema.drift_values(cells), unseen, missing)
+        return Encoded(points, values, unseen, missing)
 
     def points_of(self, rows: Rows) -> Float32s:
         """The points of any number of rows from the training table."""

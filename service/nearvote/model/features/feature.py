@@ -112,6 +112,7 @@ class Feature(ABC):
     """Whether its values are points in time, by which a table can be ordered."""
     is_sparse: ClassVar[bool] = False
     """Whether it has many columns, which are mostly zero."""
+    is_prose: ClassVar[bool] = False
     is_slow: ClassVar[bool] = False
     """Whether its cells take milliseconds, and so are `prepared` many at a time and never on a server's loop."""
     has_drift_values: ClassVar[bool] = False
@@ -133,6 +134,11 @@ class Feature(ABC):
     def is_float32(self) -> bool:
         """Whether its values are rounded to float32 before anything else."""
         return False
+
+    @property
+    def can_be_unseen(self) -> bool:
+        """Whether a cell may be like nothing in training. Its value, or its drift value, is then UNSEEN."""
+        return self.encoding == Encoding.ONE_HOT
 
     @property
     def known_cells(self) -> Mapping[str | float, float]:

@@ -48,8 +48,12 @@ class Schema:
 
     @cached_property
     def has_levels(self) -> Bools:
-        """For each feature, whether it has levels, of which a caller may send an unseen one."""
+        """For each feature, whether it has levels."""
         return np.array([feature.encoding == Encoding.ONE_HOT for feature in self.features])
+
+    @cached_property
+    def can_be_unseen(self) -> Bools:
+        return np.array([feature.can_be_unseen for feature in self.features])
 
     @cached_property
     def _takes_numbers(self) -> Bools:

@@ -2,29 +2,34 @@
 
 import math
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from nearvote.model.arrays import Float32s, Floats
 from nearvote.model.features.cells import DecimalMark, spell_number
-from nearvote.model.features.feature import ColumnValues, Encoding, FitSettings, FittedFeature
+from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, FitSettings, FittedFeature
 from nearvote.model.features.vocabulary import VocabularyFeature, commonest, count_texts
+from nearvote.model.features.words import words_of
 
-_WORD = re.compile(r"\w+")
+_WORD_IN_FORMAT_1 = re.compile(r"\w+")
+_LEAST_KNOWN = 0.2
+"""A text with a smaller share of known words counts as unseen. A number or a name in it may be known by chance."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextFeature(VocabularyFeature):
     kind: Literal["text"] = "text"
-    composes: bool = True
-    """Whether `u` and a combining mark are read as `ü`. A model of format 1 learnt its words without that."""
+    is_format_1: bool = False
+    """Then its words were runs of letters without any marks, and no text is unseen."""
 
     encoding = Encoding.OWN
     expected = "a text"
     is_sparse = True
+    is_prose = True
     usual_metric = "cosine"
 
     @property
@@ -35,6 +40,14 @@ class TextFeature(VocabularyFeature):
     @property
     def counted_width(self) -> int:
         return len(self.levels)
+
+    @property
+    def has_drift_values(self) -> bool:  # type: ignore[override]
+        return not self.is_format_1
+
+    @property
+    def can_be_unseen(self) -> bool:
+        return not self.is_format_1
 
     @cached_property
     def _word_columns(self) -> dict[str, int]:
@@ -66,5 +79,17 @@ class TextFeature(VocabularyFeature):
                 amounts = [amount * scale for amount in amounts]
             points[row, list(counts)] = amounts
 
+    def drift_values(self, column: ColumnValues) -> Floats:
+        """The share of each text's words that are known, which falls with a new language or topic, or UNSEEN."""
+        shares = np.full(len(column.values), np.nan)
+        for row in np.flatnonzero(~np.isnan(column.values)).tolist():
+            words = self._words_of(column.texts[int(column.values[row])])
+            shares[row] = sum(word in self._word_columns for word in words) / max(len(words), 1)
+        return np.where(shares < _LEAST_KNOWN, UNSEEN, shares)
+
+    def drift_edges(self, values: Floats, count: int) -> Floats:
+        """Few and wide bins, since the training rows know more of their own words than later rows will."""
+        return np.pad([0.0, 0.5], (0, count - 2), constant_values=np.inf)
+
     def _words_of(self, text: str) -> list[str]:
-        return _WORD.findall((unicodedata.normalize("NFC", text) if self.composes else text).casefold())
+        return _WORD_IN_FORMAT_1.findall(text.casefold()) if self.is_format_1 else words_of(text)

@@ -23,6 +23,8 @@ Weighting = Literal["uniform", "distance", "soft"]
 EPSILON = 1e-12
 """With distance weights a vote counts 1 / (distance + EPSILON), so an exact match dominates and stays finite."""
 
+_MOST_CATCHING_UP = 6
+
 
 class _Settings(Record):
     k: int
@@ -30,6 +32,7 @@ class _Settings(Record):
     balanced: bool
     sharpness: float = Field(0.0, ge=0)
     has_floors: bool = False
+    first_new_class: int | None = Field(None, ge=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +45,20 @@ class Vote:
     """Whether every class gets the same total weight."""
     sharpness: float = 0.0
     floors: Floors | None = None
+    first_new_class: int | None = None
+    """If it is set, the classes from this one on came after training, and count more while they have few rows."""
 
     name = "vote"
 
     @cached_property
     def row_weights(self) -> Floats:
         """Each stored row's weight after balancing. Empty means that all count the same."""
-        return balance(self.outcomes.targets, self.outcomes.weights) if self.balanced else self.outcomes.weights
+        targets, weights, class_count = self.outcomes
+        if self.balanced:
+            return balance(targets, weights)
+        if self.first_new_class and self.first_new_class < class_count:
+            return _catch_up(targets, self.first_new_class) * (weights if len(weights) else 1)
+        return weights
 
     def estimate(self, points: Float32s, nearest: SearchResult) -> Estimate:
         return self.tally(nearest, self.k, points)
@@ -75,7 +85,10 @@ class Vote:
     def with_classes(self, kept: Int32s) -> "Vote":
         targets = np.searchsorted(kept, self.outcomes.targets).astype(np.int32)
         floors = self.floors and self.floors.with_classes(kept)
-        return replace(self, outcomes=Outcomes(targets, self.outcomes.weights, len(kept)), floors=floors)
+        first_new = self.first_new_class and int(np.searchsorted(kept, self.first_new_class))
+        return replace(
+            self, outcomes=Outcomes(targets, self.outcomes.weights, len(kept)), floors=floors, first_new_class=first_new
+        )
 
     def save(self) -> Saved:
         settings = _Settings(
@@ -84,6 +97,7 @@ class Vote:
             balanced=self.balanced,
             sharpness=self.sharpness,
             has_floors=bool(self.floors),
+            first_new_class=self.first_new_class,
         )
         arrays = {"labels.targets": self.outcomes.targets, "labels.row_weights": self.outcomes.weights}
         return Saved(settings.model_dump(), {**arrays, **(self.floors.to_arrays() if self.floors else {})})
@@ -110,7 +124,9 @@ def load_saved(saved: Saved, rows: int, class_count: int) -> Vote:
         raise ValueError("classes")
     outcomes = Outcomes(targets, saved.arrays["labels.row_weights"], class_count)
     floors = Floors.from_arrays(saved.arrays) if settings.has_floors and class_count else None
-    return Vote(settings.k, settings.weights, outcomes, settings.balanced, settings.sharpness, floors)
+    return Vote(
+        settings.k, settings.weights, outcomes, settings.balanced, settings.sharpness, floors, settings.first_new_class
+    )
 
 
 def balance(labels: Int32s, row_weights: Floats) -> Floats:
@@ -118,6 +134,14 @@ def balance(labels: Int32s, row_weights: Floats) -> Floats:
     weights = row_weights if len(row_weights) else np.ones(len(labels))
     totals = np.bincount(labels, weights)
     return weights * weights.sum() / (np.count_nonzero(totals) * totals[labels])
+
+
+def _catch_up(labels: Int32s, first_new_class: int) -> Floats:
+    """Each row's factor. Ten examples of a class would be outvoted by a like class that has hundreds."""
+    counts = np.bincount(labels)
+    factors = np.clip(np.median(counts[:first_new_class]) / np.maximum(counts, 1), 1, _MOST_CATCHING_UP)
+    factors[:first_new_class] = 1
+    return factors[labels]
 
 
 @step()

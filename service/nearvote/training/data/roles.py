@@ -11,6 +11,7 @@ from nearvote.model.features.embedding import EmbeddingFeature
 from nearvote.model.features.feature import Feature
 from nearvote.model.features.kinds import FEATURE_KINDS
 from nearvote.model.features.vocabulary import count_texts
+from nearvote.model.features.words import words_of
 from nearvote.options import FitOptions
 from nearvote.tables import Table
 from nearvote.tables.dates import order_of
@@ -67,6 +68,8 @@ def assign_roles(table: Table, target: Target, options: FitOptions) -> list[Role
             raise InvalidInputError(f"column {quoted(column)} cannot be both {earlier} and {claim}")
     roles = [Role(column, claimed[column]) if column in claimed else _infer(table, column) for column in table.columns]
     if not any(role.role in FEATURE_KINDS for role in roles):
+        roles = [_as_prose(table, role) or role for role in roles]
+    if not any(role.role in FEATURE_KINDS for role in roles):
         roles = [Role(role.column, "number") if role.reason == _ROW_NUMBERS else role for role in roles]
     if not any(role.role in FEATURE_KINDS for role in roles):
         why = next((f": {quoted(r.column)} is left out ({r.reason}); try {r.option}" for r in roles if r.option), "")
@@ -111,6 +114,19 @@ def _infer(table: Table, column: str) -> Role:
         if not found.unit and (reason := _numbers_identify(column, read.values)):
             return Role(column, "left out", reason, "--numeric, --categorical or --id")
     return Role(column, found.kind)
+
+
+def _as_prose(table: Table, role: Role) -> Role | None:
+    """Unlike a name or an address, prose is mostly words without capitals or digits."""
+    if role.role != "left out" or "--text" not in role.option:
+        return None
+    texts = table.texts(role.column).drop_nulls().head(1000)
+    plain_words = texts.str.count_matches(r"\b[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{M}]*\b").sum()
+    is_prose = (
+        np.median([len(words_of(text)) for text in texts]) >= 4
+        and 2 * plain_words >= texts.str.count_matches(r"\w+").sum()
+    )
+    return Role(role.column, "text", "prose, and the only column to learn from", "--embed") if is_prose else None
 
 
 def _recur(table: Table, column: str) -> bool:

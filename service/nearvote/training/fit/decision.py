@@ -44,8 +44,12 @@ def fit_decision(
 
 
 def _stable_features(training: TrainingSet) -> Iterator[str]:
-    """The categories in which a fold's held-out rows hardly ever have a level that its training rows lack."""
+    """The categories in which a fold's held-out rows hardly ever have a level that its training rows lack.
+
+    Prose is among them too, since a vote on a text of unknown words means nothing.
+    """
     data = training.data
+    yield from (feature.name for feature in data.schema.features if feature.is_prose)
     for place in np.flatnonzero(data.schema.has_levels):
         feature = data.schema.features[place]
         levels = np.nan_to_num(feature.identities(ColumnValues(data.rows.values[:, place], data.rows.texts))).astype(

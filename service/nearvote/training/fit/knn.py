@@ -81,4 +81,6 @@ def fit_neighborhood(
 def vote_of(data: Dataset, options: FitOptions, k: int, rule: VoteRule) -> Vote:
     """Under `--tune learned` it has floors, which are even, also if the plain space is kept."""
     floors = Floors() if options.tune == "learned" and data.classes else None
-    return Vote(k, rule.weighting, data.outcomes, bool(options.class_weight), rule.sharpness, floors)
+    # Routers of messages are taught new classes from a few examples. In other tables a vote stays a plain count.
+    first_new = len(data.classes) if data.classes and any(each.is_prose for each in data.schema.features) else None
+    return Vote(k, rule.weighting, data.outcomes, bool(options.class_weight), rule.sharpness, floors, first_new)

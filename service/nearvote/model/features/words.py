@@ -1,0 +1,22 @@
+"""The words of a text, in any script."""
+
+import unicodedata
+
+import regex
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# Unlike the standard library's, this \w takes in the vowel signs of scripts such as Devanagari and Tamil.
+_RUNS = regex.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
+_CHARACTER = regex.compile(r"\X")
+
+
+def words_of(text: str) -> list[str]:
+    """In a script that sets no spaces between words, each character and each pair of characters counts as one."""
+    words = []
+    for run in _RUNS.finditer(unicodedata.normalize("NFC", text).casefold()):
+        if run[1]:
+            characters = _CHARACTER.findall(run[0])
+            words += [*characters, *map(str.__add__, characters, characters[1:])]
+        else:
+            words.append(run[0])
+    return words
