@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from accuracy import beside_lightgbm, five_more
+from learning_cost import cost
 from measure import heading, row, trained
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
@@ -115,6 +116,6 @@ def tuning() -> None:
 if __name__ == "__main__":
     if not PUBLIC:
         sys.exit("Set NEARVOTE_DATA to a folder of the public tables; docs/performance.md lists them.")
-    for part in (beside_lightgbm, five_more, defaults, tuning):
+    for part in (beside_lightgbm, five_more, cost, defaults, tuning):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearvote.model.features.schema import Schema
 from nearvote.serving.registry import LoadedVersion
 from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.rows import Rows, from_cells, from_numbers, from_vectors, side_by_side
@@ -36,11 +37,7 @@ def rows_from(tensors: Sequence[Tensor], version: str, loaded: LoadedVersion) ->
     """One tensor of rows x features, or one tensor per feature under its name."""
     schema = loaded.model.encoder.schema
     check_count(len(tensors), loaded)
-    width = max(len(schema.names), schema.features[0].length) if len(tensors) == 1 else 1
-    shapes = [
-        _rows_and_columns(tensor, 1 if tensor.datatype == "BYTES" and len(schema.names) == 1 else width)
-        for tensor in tensors
-    ]
+    shapes = [_rows_and_columns(tensor, _is_one_row(tensors, schema)) for tensor in tensors]
     names = [tensor.name for tensor in tensors] if len(tensors) > 1 else []
     if names and any(rows != shapes[0][0] for rows, _ in shapes):
         raise InvalidInputError(_ONE_PER_FEATURE)
@@ -62,12 +59,18 @@ def check_count(count: int, loaded: LoadedVersion) -> None:
         raise InvalidInputError(f"expected one input tensor or one per feature, got {count:,}")
 
 
-def _rows_and_columns(tensor: Tensor, width: int) -> tuple[int, int]:
+def _is_one_row(tensors: Sequence[Tensor], schema: Schema) -> bool:
+    """Whether a tensor with one dimension holds a row, and not a column."""
+    is_vector = bool(schema.features[0].length) and tensors[0].datatype != "BYTES"
+    return len(tensors) == 1 and (len(schema.names) > 1 or is_vector)
+
+
+def _rows_and_columns(tensor: Tensor, is_one_row: bool) -> tuple[int, int]:
     shape = tuple(tensor.shape[:3])
     if len(shape) not in (1, 2) or min(shape) < 1:
         raise InvalidInputError(f"input {quoted(tensor.name)}: expected the shape [rows, features], got {list(shape)}")
     if len(shape) == 1:
-        return (shape[0], 1) if width == 1 else (1, shape[0])
+        return (1, shape[0]) if is_one_row else (shape[0], 1)
     return shape[0], shape[1]
 
 

@@ -12,9 +12,8 @@ _LEAST_SHARE = 0.9
 
 def vector_length(column: Column) -> int:
     """It is 0 unless nearly all cells have it. The other cells are then mistakes, which reading will refuse."""
-    if not (
-        column.holds_lists or (column.is_text and not column.is_plain and column.cells.str.contains(r"^\s*\[").any())
-    ):
+    has_brackets = column.is_text and not column.is_plain and column.cells.str.contains(r"^\s*\[").any()
+    if not (column.holds_lists or has_brackets):
         return 0
     texts = column.texts.drop_nulls()
     examples = [text for text in texts.gather_every(1 + len(texts) // _EXAMPLES) if not is_missing(text)]

@@ -31,6 +31,8 @@ _NAMED_ENTITY = re.compile(
 )
 _NAMED_POSTCODE = re.compile(r"(?i)(?:^|[\W_])(?:zip|(?:zip|post|postal)[\W_]?code)$")
 _NAMED_DATE = re.compile("(?i)date|day|time|since|joined|created|updated|born")
+_PLAIN_WORD = r"\b[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{M}]*\b"
+_FEWEST_WORDS_OF_PROSE = 4
 _FEWEST_ROWS_TO_JUDGE = 20
 _ROW_NUMBERS = "row numbers"
 
@@ -121,12 +123,10 @@ def _as_prose(table: Table, role: Role) -> Role | None:
     if role.role != "left out" or "--text" not in role.option:
         return None
     texts = table.texts(role.column).drop_nulls().head(1000)
-    plain_words = texts.str.count_matches(r"\b[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{M}]*\b").sum()
-    is_prose = (
-        np.median([len(words_of(text)) for text in texts]) >= 4
-        and 2 * plain_words >= texts.str.count_matches(r"\w+").sum()
-    )
-    return Role(role.column, "text", "prose, and the only column to learn from", "--embed") if is_prose else None
+    words, plain_words = (texts.str.count_matches(pattern).sum() for pattern in (r"\w+", _PLAIN_WORD))
+    if np.median([len(words_of(text)) for text in texts]) < _FEWEST_WORDS_OF_PROSE or 2 * plain_words < words:
+        return None
+    return Role(role.column, "text", "prose, and the only column to learn from", "--embed")
 
 
 def _recur(table: Table, column: str) -> bool:

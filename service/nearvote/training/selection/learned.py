@@ -46,7 +46,8 @@ def tune_learned(validation: CrossValidation) -> TunedKnn:
             f"the features encode to {width:,} columns, and --tune learned takes {_MOST_COLUMNS:,}; "
             "lower --max-words or --max-levels, or --ignore some columns"
         )
-    validation = replace(validation, most_rows=_SCORED_ROWS)
+    if not score.ranks:  # A sample could lack the rare class, without which such a score is undefined.
+        validation = replace(validation, most_rows=_SCORED_ROWS)
     plain = tune_knn(validation, widest=_KS[-1])
     if min(len(np.unique(training.splitter.units[fold.train])) for fold in training.folds) < _FEWEST_UNITS:
         note = f"A fold has under {_FEWEST_UNITS} independent rows to learn a space from, so the plain model is kept."
