@@ -13,6 +13,7 @@ RUN useradd --uid 10001 --user-group --no-create-home nearvote \
 COPY --from=build /opt/nearvote /opt/nearvote
 # Health has a port of its own so that the same check works with and without TLS.
 ENV PATH=/opt/nearvote/bin:$PATH \
+    HF_HOME=/tmp/huggingface \
     NUMBA_CACHE_DIR=/var/cache/nearvote \
     NEARVOTE_HOST=0.0.0.0 \
     NEARVOTE_HEALTH_PORT=50052
