@@ -7,11 +7,9 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Floats, Int32s
 from nearvote.model.conformal import Conformal
-from nearvote.model.estimate import Estimate
+from nearvote.model.estimate import NO_VALUES, Estimate
 from nearvote.model.saved import Arrays, Record
 from nearvote_client.results import RowFeatures
-
-_NO_VALUES = np.empty(0)
 
 
 class Rules(Record):
@@ -80,8 +78,8 @@ class Decision:
         """`lower`, `upper` and `in_set`, as a `Prediction` has them."""
         conformal = self.rules.conformal
         if conformal and len(estimate.winners):
-            return _NO_VALUES, _NO_VALUES, conformal.label_sets(estimate.probabilities, novelty)
-        lower, upper = conformal.interval(estimate) if conformal else (_NO_VALUES, _NO_VALUES)
+            return NO_VALUES, NO_VALUES, conformal.label_sets(estimate.probabilities, novelty)
+        lower, upper = conformal.interval(estimate) if conformal else (NO_VALUES, NO_VALUES)
         return lower, upper, np.empty((len(novelty), 0), np.bool_)
 
     def surprising(self, unseen: RowFeatures) -> list[int]:

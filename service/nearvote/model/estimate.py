@@ -7,7 +7,7 @@ import numpy as np
 
 from nearvote.model.arrays import Floats, Int32s
 
-_NO_WINNERS, _NO_VALUES = np.empty(0, np.int32), np.empty(0)
+_NO_WINNERS, NO_VALUES = np.empty(0, np.int32), np.empty(0)
 
 
 class Estimate(NamedTuple):
@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_classes(cls, winners: Int32s, probabilities: Floats) -> "Estimate":
-        return cls(winners, probabilities, _NO_VALUES, _NO_VALUES)
+        return cls(winners, probabilities, NO_VALUES, NO_VALUES)
 
     @classmethod
     def of_values(cls, values: Floats, spread: Floats) -> "Estimate":

@@ -148,7 +148,7 @@ def promote(directory: Path, version: str, *, accept_order: bool = False) -> str
         orders = pointer.orders | {len(order): order} if accept_order else {len(order): order} | pointer.orders
         promotions = (*pointer.promotions, Promotion(version=folder.name, time=now(), user=_user()))
         moved = pointer.model_copy(update={"promotions": promotions, "orders": orders})
-        replace_file(directory / POINTER, moved.model_dump_json(indent=1))
+        replace_file(directory, POINTER, moved.model_dump_json(indent=1).encode())
     return folder.name
 
 

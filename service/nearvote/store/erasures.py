@@ -91,4 +91,4 @@ def read_erasures(directory: Path) -> Erasures:
 
 def write_erasures(directory: Path, erasures: Erasures) -> None:
     """Call it while `writing`."""
-    replace_file(directory / ERASURES, erasures.model_dump_json())
+    replace_file(directory, ERASURES, erasures.model_dump_json().encode())

@@ -35,9 +35,11 @@ def writing(directory: Path) -> Iterator[None]:
                     path.unlink()
 
 
-def replace_file(path: Path, content: str) -> None:
-    draft = path.with_name(f"{UNFINISHED}{path.name}")
-    draft.write_text(content, encoding="utf-8")
+def replace_file(directory: Path, name: str, content: bytes) -> None:
+    """`name` may lead into a folder. The draft lies in the directory itself, where `writing` clears it."""
+    path = directory / name
+    draft = directory / f"{UNFINISHED}{path.name}"
+    draft.write_bytes(content)
     sync(draft)
     draft.replace(path)
     sync(path.parent)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from nearvote.store.files import UNFINISHED, sync
+from nearvote.store.files import replace_file
 from nearvote.store.manifest import DamagedModelError, sha256_of
 
 SHARED = "shared"
@@ -14,13 +14,10 @@ def write_shared(directory: Path, files: Mapping[str, bytes]) -> dict[str, str]:
     """Returns each file's checksum. The caller holds the directory's lock."""
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     for name, checksum in checksums.items():
-        path, draft = directory / SHARED / checksum, directory / f"{UNFINISHED}{checksum}"
+        path = directory / SHARED / checksum
         if not (path.is_file() and sha256_of(path) == checksum):
             path.parent.mkdir(exist_ok=True)
-            draft.write_bytes(files[name])
-            sync(draft)
-            draft.replace(path)
-            sync(path.parent)
+            replace_file(directory, f"{SHARED}/{checksum}", files[name])
     return checksums
 
 

@@ -25,11 +25,12 @@ def compare(inputs: Inputs, fitted: Iterable[tuple[Candidate, Model]], keys: Dig
     """The best cross-validated score comes first. The test scores are only shown, and choose nothing."""
     training, test, score, lines = inputs.training, inputs.test, inputs.training.score, []
     card: Scorecard = {"rows": 0, "baseline": {}}
+    timed = rows_to_time(inputs)
     for candidate, model in fitted:
         if len(test):
             card = HoldOut.of(model, training, test, keys).scoring.scorecard("the test table", intervals=False)
         line = _line(candidate.algorithm, candidate.fold_scores, score.value_in(card))
-        line["latency_us"], line["size_bytes"] = latency_us(model, rows_to_time(inputs)), size_bytes(model)
+        line["latency_us"], line["size_bytes"] = latency_us(model, timed), size_bytes(model)
         line["settings"], line["calibration_error"] = candidate.settings, card.get("calibration_error")
         lines.append(line)
     baseline_scores = np.array([_baseline_score(training, fold) for fold in training.folds])
@@ -40,10 +41,10 @@ def compare(inputs: Inputs, fitted: Iterable[tuple[Candidate, Model]], keys: Dig
 def rows_to_time(inputs: Inputs) -> Rows:
     """As a caller would send them. In a `Dataset`, the slow work on cells is already done."""
     data = inputs.training.data
-    numbers = data.numbers[np.linspace(0, len(data) - 1, _TIMED_ROWS).astype(int)]
+    places = np.linspace(0, len(data) - 1, _TIMED_ROWS).astype(int)
     if data.schema.is_slow:
-        return rows_from(inputs.table.take(numbers), data.schema)
-    return data.rows.take(np.searchsorted(data.numbers, numbers))
+        return rows_from(inputs.table.take(data.numbers[places]), data.schema)
+    return data.rows.take(places)
 
 
 def latency_us(model: Model, timed: Rows) -> float:
