@@ -7,9 +7,11 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info
 
 import nearvote
 import oracle
+from nearvote.model.threads import one_blas_thread
 from nearvote_client import InvalidInputError
 from samples import ABALONE_ROWS, assert_same, blobs, customers, frame
 
@@ -220,3 +222,16 @@ def test_measurements_multiplied_by_200_are_flagged(abalone):
     answer = model.predict(ABALONE_ROWS[held_out])
     assert answer.needs_review.mean() <= 0.02
     assert 40 < np.median(answer.novelty) < 60
+
+
+def test_blas_gets_its_threads_back_only_after_the_last_user():
+    def threads():
+        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+    before, first, second = threads(), one_blas_thread(), one_blas_thread()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert threads()[0] == 1
+    second.__exit__(None, None, None)
+    assert threads() == before

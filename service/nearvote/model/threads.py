@@ -1,9 +1,10 @@
 """Spreads blocks of rows over the cores that this process may use."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,6 +12,9 @@ T = TypeVar("T")
 
 _FEWEST_ROWS = 64
 _MOST_ROWS = 2048
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 @cache
@@ -28,9 +32,19 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS knows nothing of a container's quota, and rounds differently for each number of threads."""
-    return _blas().limit(limits=1)
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS knows nothing of a container's quota, and rounds differently for each number of threads.
+
+    The setting is process-wide, so it is given back only when the last thread that asked for it is done.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 @cache
@@ -40,6 +54,14 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # a child inherits the pool but not its threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_background(task: Callable[..., T], *arguments: Any) -> Future[T]:
+    """Start work that keeps one core busy, while the caller goes on with its own."""
+    thread = ThreadPoolExecutor(1, thread_name_prefix="nearvote-background")
+    future = thread.submit(task, *arguments)
+    thread.shutdown(wait=False)
+    return future
 
 
 def map_blocks(work: Callable[[slice], T], count: int, threads: int | None = None, size: int = 0) -> list[T]:

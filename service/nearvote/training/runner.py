@@ -3,11 +3,11 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from nearvote.model.threads import cores
+from nearvote.model.threads import cores, in_background
 from nearvote_client.errors import InvalidInputError, UnavailableError
 
 Progress = Callable[[str, int, int], None]
@@ -34,6 +34,9 @@ class Runner(Protocol):
     def submit(self, task: Callable[..., Any], *arguments: Any) -> Any:
         """A handle to the task's result."""
 
+    def start(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        """Like `submit`, for a task that keeps one core busy and may run beside the next ones. Only tasks take it."""
+
     def map(self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         """The results, in order, of tasks that each keep only one core busy."""
 
@@ -48,7 +51,10 @@ class LocalRunner:
         return value
 
     def submit(self, task: Callable[..., Any], *arguments: Any) -> Any:
-        return task(*arguments)
+        return task(*(each.result() if isinstance(each, Future) else each for each in arguments))
+
+    def start(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        return in_background(task, *arguments)
 
     def map(self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         with ThreadPoolExecutor(cores()) as pool:
@@ -70,6 +76,8 @@ class DaskRunner:
 
     def submit(self, task: Callable[..., Any], *arguments: Any) -> Any:
         return self._client.submit(task, *arguments, pure=False)
+
+    start = submit
 
     def map(self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         return self.collect(self.submit(task, *each) for each in arguments)

@@ -11,6 +11,7 @@ from nearvote.model.features.drift import PROFILE_ROWS, Profile
 from nearvote.model.model import Model
 from nearvote.model.origins import Origins
 from nearvote.model.seen import Belonging, Seen, copies_belong_together, digests_of
+from nearvote.model.threads import in_background
 from nearvote.options import FitOptions
 from nearvote.results import ColumnSummary, SavedScores, Scorecard, Summary, Validation
 from nearvote.store.directory import now
@@ -38,6 +39,7 @@ from nearvote.training.selection.tuning import best_k, tune_knn
 from nearvote.training.trial import Trial
 
 _NOT_RECORDED = {"out", "test", "scheduler", "promote", "config", "same_options"}
+_STAND_IN_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +77,12 @@ def fit_table(
     notes += conformal_notes(options.coverage, len(training.held_out_targets))
 
     progress("Fitting", 0, 1)
+    stand_in = None if len(test) else in_background(_on_last_fold, winner, training)
     data, fit = training.data, _fit(winner, training.data, training.splitter, inputs)
 
     progress("Testing", 0, 1)
     keys = None if inputs.test_table is inputs.table else inputs.keys[len(inputs.table) + test.numbers]
-    holdout = HoldOut.of(fit.model, training, test, keys) if len(test) else _on_last_fold(winner, training)
+    holdout = stand_in.result() if stand_in else HoldOut.of(fit.model, training, test, keys)
     tested_on = inputs.test_table if len(test) else inputs.table
     card = holdout.scorecard(tested_on)
     notes += [*holdout.notes(tested_on), *score_notes(training, card)]
@@ -141,7 +144,7 @@ def _on_last_fold(candidate: Candidate, training: TrainingSet) -> HoldOut:
     """Without test rows, one fold stands in for them where the model's answers must be looked at."""
     train, test = training.folds[-1]
     model = candidate.fit(training.data.take(train), training.splitter.take(train)).model
-    return HoldOut.of(model, training, training.data.take(test))
+    return HoldOut.of(model, training, training.data.take(sample_of(test, _STAND_IN_ROWS)))
 
 
 def library_versions() -> dict[str, str]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain, cycle, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,11 +114,13 @@ class CrossValidation:
         counter = _Counter(score, training.positive, shown, ks, searched, step, self.runner.threads)
 
         def tasks() -> Iterator[Any]:
-            for space in spaces:
-                for number, count in enumerate(parts):
-                    fitter = _FoldFitter(number, space, ks[-1], rules, self.most_rows)
-                    fold = self.runner.submit(fitter.fit, self.shared, insights[number])
-                    yield from (self.runner.submit(counter.count, fold, part, count) for part in range(count))
+            """The next fold is fitted while this one is searched."""
+            fitters = (
+                _FoldFitter(n, space, ks[-1], rules, self.most_rows) for space in spaces for n in range(len(parts))
+            )
+            folds = (self.runner.start(each.fit, self.shared, insights[each.number]) for each in fitters)
+            for count, (fold, _) in zip(cycle(parts), pairwise(chain(folds, [None]))):
+                yield from (self.runner.submit(counter.count, fold, part, count) for part in range(count))
 
         counted, curves, done = self.runner.collect(tasks()), [], 0
         for space in spaces:
