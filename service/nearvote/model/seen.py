@@ -11,7 +11,7 @@ from nearvote.model.arrays import Bools, Digests, Float32s, Ints
 from nearvote.model.features.encoder import Encoder
 from nearvote.model.features.feature import ColumnValues
 from nearvote.model.saved import Arrays, Record
-from nearvote.model.search.copies import are_few_combinations, row_hashes
+from nearvote.model.search.copies import are_few_combinations, count_distinct_rows, row_hashes
 from nearvote_client.rows import Rows
 
 
@@ -114,8 +114,8 @@ class Seen:
 
 
 def copies_belong_together(encoder: Encoder, points: Float32s) -> bool:
-    levels = (len(np.unique(row_hashes(points[:, start:stop]))) for start, stop in pairwise(encoder.starts))
-    return not are_few_combinations(len(np.unique(row_hashes(points))), len(points), levels)
+    levels = (count_distinct_rows(points[:, start:stop]) for start, stop in pairwise(encoder.starts))
+    return not are_few_combinations(count_distinct_rows(points), len(points), levels)
 
 
 def digests_of(encoder: Encoder, rows: Rows, numbers: Ints) -> Ints:

@@ -19,6 +19,11 @@ def row_hashes(matrix: Any) -> Digests:
     return hashes
 
 
+def count_distinct_rows(matrix: Any) -> int:
+    """By sorting, which for many distinct values is several times quicker than `numpy.unique`."""
+    return 1 + int(np.count_nonzero(np.diff(np.sort(row_hashes(matrix)))))
+
+
 def are_few_combinations(distinct: int, rows: int, levels: Iterable[int]) -> bool:
     """Whether equal rows arise by chance, and so are no copies. `levels` has each feature's number of values."""
     if 2 * distinct >= rows:

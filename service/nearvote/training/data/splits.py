@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from nearvote.model.arrays import Floats, Ints
 
+_SIZE_CLASSES = 64
+
 
 class Split(NamedTuple):
     train: Ints
@@ -72,7 +74,7 @@ class Splitter:
         # Drawn per row, so that the split depends on which rows go together and not on how units are numbered.
         chance = np.random.default_rng([stream, self.seed]).permutation(len(self.units))[first]
         strata, size_class = self.strata[first].astype(np.int64), np.frexp(sizes)[1]
-        return unit_of, np.lexsort((chance, size_class, strata)), strata
+        return unit_of, np.argsort((strata * _SIZE_CLASSES + size_class) * len(self.units) + chance), strata
 
     def _forward(self, start: float, stop: float) -> Split:
         """Test on a span of time and train on what came before, without units that are tested."""
