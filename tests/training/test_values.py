@@ -176,6 +176,32 @@ def test_mixed_units_are_named(fit):
     assert fit(table, ignore="x")[1]["features"] == ["n"]
 
 
+def suggested_markers(error):
+    return [
+        word.partition("=")[2] for word in shlex.split(str(error.value).partition("pass ")[2]) if "--missing=" in word
+    ]
+
+
+@pytest.mark.parametrize(
+    ("unit", "others"),
+    [("", ["21 - 28", "12 - 24", "34Sq. Meter", "1,400+"]), (" kg", [f"{n}.25 lb" for n in range(20)]), ("", ["PG"])],
+)
+def test_the_suggested_marker_keeps_a_column_numeric_and_leaves_the_others_alone(fit, unit, others):
+    numbers = [f"{n}.5{unit}" for n in range(60)]
+
+    def table(cells):
+        return with_numbers(cells).with_columns(rating=pl.Series((["PG", "R", "21 - 28"] * 30)[: len(cells)]))
+
+    with pytest.raises(InvalidInputError) as error:
+        fit(table(numbers + others))
+    model, summary = fit(table(numbers + others), missing=suggested_markers(error))
+    assert role_of(summary)["role"] == "number"
+    assert "declared" in role_of(summary)["reason"]
+    expected, _ = fit(table(numbers + [None] * len(others)))
+    assert model.encoder.schema.features[2] == expected.encoder.schema.features[2]
+    assert_same(model.predict([[others[0], 0.5, "PG"]]), expected.predict([[None, 0.5, "PG"]]))
+
+
 @pytest.mark.parametrize("marker", ["-", "tbd", "withheld"])
 @pytest.mark.parametrize("gaps", [3, 25])
 def test_a_marker_among_numbers_is_a_gap_and_is_named(fit, marker, gaps):

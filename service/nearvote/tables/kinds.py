@@ -1,5 +1,6 @@
 """Works out what a column holds, and says why wherever that is not plain."""
 
+import math
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,9 +8,10 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from nearvote.model.features.amounts import AMOUNT, Amount, split_amount, unit_key
-from nearvote.model.features.cells import GAP_MARKERS, MISSING, NUMBER
+from nearvote.model.features.amounts import AMOUNT, Amount, DecimalMarkError, split_amount, unit_key
+from nearvote.model.features.cells import ANY_OTHER, GAP_MARKERS, MISSING, NUMBER
 from nearvote.model.features.moments import DURATION, MINUTES_FIRST, SPREADSHEET_DAY, TIME_OF_DAY
+from nearvote.model.features.number import NumberFeature
 from nearvote.tables.column import Column
 from nearvote.tables.dates import DATE_OR_PERIOD
 from nearvote.tables.vectors import vector_length
@@ -53,9 +55,11 @@ class Description:
         return replace(self, reasons=(*self.reasons, reason), options=options)
 
 
-def missing_option(marker: str) -> str:
-    """The option that declares this cell a gap, as a shell takes it."""
-    return f"--missing={shlex.quote(marker)}" if len(marker) <= 40 and marker.isprintable() else "--missing"
+def missing_option(column: str, marker: str) -> str:
+    """The option that declares this cell a gap, as a shell takes it. In another column the cell may be a level."""
+    if len(marker) > 40 or not marker.isprintable():
+        return "--missing"
+    return f"--missing={shlex.quote(marker if '=' in marker else f'{column}={marker}')}"
 
 
 def listing(texts: Iterable[str]) -> str:
@@ -64,7 +68,7 @@ def listing(texts: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def describe(column: Column, declared: Sequence[str]) -> Description:
+def describe(name: str, column: Column, declared: Sequence[str]) -> Description:
     """`declared` are the cells that the user has said are gaps."""
     dtype = column.cells.dtype
     if not column.is_readable:
@@ -80,9 +84,8 @@ def describe(column: Column, declared: Sequence[str]) -> Description:
     elif dtype.is_temporal():
         found = Description("time of day" if dtype == pl.Time else "duration" if dtype == pl.Duration else "date")
     else:
-        found = _describe_texts(
-            column.spellings.filter(~_TEXT.str.to_lowercase().is_in([each.lower() for each in declared]))
-        )
+        spellings = column.spellings.filter(~_TEXT.str.to_lowercase().is_in([each.lower() for each in declared]))
+        found = (ANY_OTHER in declared and _as_numbers_with_gaps(spellings)) or _describe_texts(name, spellings)
     if column.is_categorical and found.kind not in ("category", "empty"):
         return replace(
             found,
@@ -126,7 +129,28 @@ def _as_long_codes(spellings: pl.DataFrame) -> Description | None:
     return None
 
 
-def _describe_texts(spellings: pl.DataFrame) -> Description:
+def _as_numbers_with_gaps(spellings: pl.DataFrame) -> Description | None:
+    """For ANY_OTHER. None if all cells are numbers in one unit, or if most are no numbers."""
+    found, strays = _as_amounts(*_split(spellings, _TEXT.str.contains(_BARE)))
+    if 2 * _rows(strays) > _rows(spellings):
+        return None
+    feature = NumberFeature(name="", unit=found.unit, gap_markers=(ANY_OTHER,))
+    others = spellings.filter([_is_gap(feature, text) for text in spellings["text"]])
+    if others.is_empty():
+        return None
+    unit = (f"in {quoted(found.unit)}",) if found.unit else ()
+    reason = f"{_rows(others):,} other cells, such as {listing(others['text'][:2])}, are declared gaps"
+    return Description("number", (*unit, reason), unit=found.unit)
+
+
+def _is_gap(feature: NumberFeature, text: str) -> bool:
+    try:
+        return math.isnan(feature.read(text, "."))
+    except DecimalMarkError:
+        return False
+
+
+def _describe_texts(name: str, spellings: pl.DataFrame) -> Description:
     if spellings.is_empty():
         return Description("empty")
     if not spellings["text"].str.contains("[0-9]").any():
@@ -143,7 +167,7 @@ def _describe_texts(spellings: pl.DataFrame) -> Description:
         markers += unit_alone["text"].to_list()
     if found.kind == "number" and not len(strays) and not found.unit:
         found = _as_padded_codes(values["text"]) or _as_long_codes(values) or found
-    found = _judge_strays(found, strays.filter(~_TEXT.str.contains(_SPREADSHEET_ERROR)), spellings)
+    found = _judge_strays(name, found, strays.filter(~_TEXT.str.contains(_SPREADSHEET_ERROR)), spellings)
     if found.kind == "category" or not markers:
         return found
     own = tuple(marker for marker in markers if marker.lower() not in GAP_MARKERS)
@@ -228,7 +252,7 @@ def _units(amounts: dict[str, Amount], has_bare: bool) -> tuple[dict[str, str], 
     return units, next(text for text, amount in amounts.items() if amount.exponent)
 
 
-def _judge_strays(found: Description, strays: pl.DataFrame, spellings: pl.DataFrame) -> Description:
+def _judge_strays(name: str, found: Description, strays: pl.DataFrame, spellings: pl.DataFrame) -> Description:
     """Cells that do not fit are mistakes, which reading will refuse, or they show that the column is a category."""
     total, count = _rows(spellings), _rows(strays)
     if not count:
@@ -247,7 +271,11 @@ def _judge_strays(found: Description, strays: pl.DataFrame, spellings: pl.DataFr
     reason = f"{fit} of its cells read as a {found.kind}, but not {listing(texts[:3])}"
     is_mendable = len(texts) == 1 and not are_bounds
     return replace(
-        found, kind="category", doubt="", reasons=(reason,), options=(missing_option(texts[0]),) if is_mendable else ()
+        found,
+        kind="category",
+        doubt="",
+        reasons=(reason,),
+        options=(missing_option(name, texts[0]),) if is_mendable else (),
     )
 
 

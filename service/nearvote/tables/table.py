@@ -9,7 +9,7 @@ from functools import cached_property
 import polars as pl
 
 from nearvote.model.arrays import Floats, Ints
-from nearvote.model.features.cells import DecimalMark
+from nearvote.model.features.cells import ANY_OTHER, DecimalMark
 from nearvote.model.features.feature import ColumnValues, Feature
 from nearvote.model.features.kinds import FEATURE_KINDS
 from nearvote.tables.column import Column
@@ -115,7 +115,7 @@ class Table:
 
     def describe(self, column: str) -> Description:
         if column not in self._descriptions:
-            self._descriptions[column] = describe(self._columns[column], self.declared_gaps(column))
+            self._descriptions[column] = describe(column, self._columns[column], self.declared_gaps(column))
         return self._descriptions[column]
 
     def kind(self, column: str) -> str:
@@ -152,7 +152,10 @@ class Table:
             row, spellings = min(values.problems), self.texts(column).gather(list(values.problems)).unique().sort()
             ways = ["mend the cell" if len(values.problems) == 1 else f"mend all {len(values.problems):,} such cells"]
             if len(spellings) <= 3 and not feature.length:
-                ways.append(f"pass {' '.join(map(missing_option, spellings))} if that marks a gap")
+                options = " ".join(missing_option(column, text) for text in spellings)
+                ways.append(f"pass {options} if that marks a gap")
+            elif feature.kind == self.kind(column) == "number":
+                ways.append(f"pass {missing_option(column, ANY_OTHER)} to take them all for gaps")
             raise self.bad_cell(row, column, f"{values.problems[row]}; {', or '.join(filter(None, [*ways, remedy]))}")
         return values
 

@@ -8,6 +8,7 @@ from nearvote.model.arrays import Floats
 from nearvote.model.features.cells import spell_number
 from nearvote.model.features.feature import Encoding
 from nearvote.results import Scorecard
+from nearvote.tables.kinds import missing_option
 from nearvote.training.data.splits import sample_of
 from nearvote.training.data.training_set import TrainingSet
 from nearvote_client.errors import quoted
@@ -59,10 +60,10 @@ def _flattened_columns(training: TrainingSet) -> Iterator[str]:
         for extreme in (values.min(), values.max()):
             rest = values[values != extreme]
             if 2 * len(rest) > len(values) and values.std() > 4 * rest.std() and len(np.unique(rest)) >= 5:
+                marker = spell_number(float(extreme))
                 yield (
-                    f"In {quoted(feature.name)}, {spell_number(float(extreme))} lies so far from the other values that "
-                    f"they all look alike; if it marks a gap, pass --missing={spell_number(float(extreme))}, "
-                    "or else --scale robust."
+                    f"In {quoted(feature.name)}, {marker} lies so far from the other values that they all look alike; "
+                    f"if it marks a gap, pass {missing_option(feature.name, marker)}, or else --scale robust."
                 )
 
 

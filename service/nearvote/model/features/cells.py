@@ -16,6 +16,9 @@ GAP_MARKERS = frozenset(
 )
 """How people write one among numbers, dates or times. In a category, each of these is a level like any other."""
 
+ANY_OTHER = "<other>"
+"""As a declared gap marker, it stands for every cell of a column of numbers that is no number in the column's unit."""
+
 BOOLEANS = {"true": 1.0, "false": 0.0}
 """How the client spells a boolean cell, and the number that it stands for."""
 

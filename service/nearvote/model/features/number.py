@@ -7,8 +7,8 @@ from typing import Literal, Self
 import numpy as np
 
 from nearvote.model.arrays import Floats
-from nearvote.model.features.amounts import parse_amount
-from nearvote.model.features.cells import BOOLEANS, GAP_MARKERS, MISSING, DecimalMark
+from nearvote.model.features.amounts import DecimalMarkError, parse_amount
+from nearvote.model.features.cells import ANY_OTHER, BOOLEANS, GAP_MARKERS, MISSING, DecimalMark
 from nearvote.model.features.feature import ColumnValues, Feature, FitSettings, FittedFeature, TableColumn
 
 _MEDIAN_ROWS = 10_000
@@ -72,7 +72,12 @@ class NumberFeature(ScaledFeature):
             return math.nan
         if (boolean := BOOLEANS.get(text.strip().lower())) is not None:
             return boolean
-        value = parse_amount(text, decimal, self.unit)
+        try:
+            value = parse_amount(text, decimal, self.unit)
+        except ValueError as error:
+            if ANY_OTHER in self.gap_markers and not isinstance(error, DecimalMarkError):
+                return math.nan
+            raise
         return math.nan if value in self.gap_numbers else value
 
     def read_column(self, column: TableColumn) -> ColumnValues:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearvote.model.arrays import Floats
 from nearvote.model.features.category import CategoryFeature
+from nearvote.model.features.cells import ANY_OTHER
 from nearvote.model.features.embedding import EmbeddingFeature
 from nearvote.model.features.feature import Feature
 from nearvote.model.features.kinds import FEATURE_KINDS
@@ -15,7 +16,7 @@ from nearvote.model.features.words import words_of
 from nearvote.options import FitOptions
 from nearvote.tables import Table
 from nearvote.tables.dates import order_of
-from nearvote.tables.kinds import Description, listing
+from nearvote.tables.kinds import Description, listing, missing_option
 from nearvote.training.data.embedders import DEFAULT_EMBEDDER, embedder_named
 from nearvote.training.data.spellings import differs_in_case, merged_spellings, refuse_doubtful_letters
 from nearvote.training.data.targets import Target
@@ -160,7 +161,8 @@ def _with_feature(table: Table, role: Role, is_claimed: bool, is_optional: bool,
     remedy = "pass the column to --ignore" if role.role == "vector" else remedy
     if found.doubt and role.role == "number":
         raise InvalidInputError(
-            f"{table.name}, column {quoted(column)}: {found.doubt}; convert them to one, or {remedy}"
+            f"{table.name}, column {quoted(column)}: {found.doubt}; convert them to one, or pass "
+            f"{missing_option(column, ANY_OTHER)} to keep only those in {quoted(found.unit)}, or {remedy}"
         )
     feature = replace(table.feature(column, role.role), optional=is_optional)
     if isinstance(feature, EmbeddingFeature):
