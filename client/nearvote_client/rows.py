@@ -90,6 +90,8 @@ def from_vectors(matrix: NDArray[Any]) -> Rows:
 
 def from_cells(cells: Sequence[Any], width: int, names: Sequence[str] = ()) -> Rows:
     """Build rows from a flat, row-major list of Python values."""
+    if set(map(type, cells)) == {float}:
+        return Rows(np.array(cells).reshape(-1, width), tuple(names))
     plain: list[Any] = []
     try:
         plain.extend(cell if type(cell) in (str, float) else _plain(cell) for cell in cells)

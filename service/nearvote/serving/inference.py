@@ -1,6 +1,7 @@
 """The Open Inference Protocol (KServe v2), apart from the form that its messages take over gRPC or HTTP."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from nearvote import __version__
@@ -30,9 +31,14 @@ class Output(NamedTuple):
         return data if self.datatype == "BYTES" else data.ravel().tolist()
 
 
-def outputs_of(loaded: LoadedVersion, wanted: Sequence[str] = ()) -> dict[str, Output]:
+def outputs_of(loaded: LoadedVersion, wanted: Sequence[str] = ()) -> Mapping[str, Output]:
     """Those wanted, or else all."""
-    if classes := len(loaded.model.classes):
+    return _outputs(len(loaded.model.classes), loaded.manifest.decision.conformal is not None, tuple(wanted))
+
+
+@lru_cache(maxsize=64)
+def _outputs(classes: int, has_bounds: bool, wanted: tuple[str, ...]) -> Mapping[str, Output]:
+    if classes:
         outputs = {
             "prediction": Output("BYTES", [], "labels"),
             "probabilities": Output("FP64", [classes], "probabilities"),
@@ -40,9 +46,9 @@ def outputs_of(loaded: LoadedVersion, wanted: Sequence[str] = ()) -> dict[str, O
     else:
         outputs = {"prediction": Output("FP64", [], "values"), "spread": Output("FP64", [], "spread")}
     outputs |= {"novelty": Output("FP64", [], "novelty"), "needs_review": Output("BOOL", [], "needs_review")}
-    if loaded.manifest.decision.conformal and classes:
+    if has_bounds and classes:
         outputs["label_set"] = Output("BOOL", [classes], "in_set")
-    elif loaded.manifest.decision.conformal:
+    elif has_bounds:
         outputs |= {"lower": Output("FP64", [], "lower"), "upper": Output("FP64", [], "upper")}
     if unknown := [name for name in wanted if name not in outputs]:
         raise InvalidInputError(f"there is no output {quoted(unknown[0])}; the model has {', '.join(outputs)}")

@@ -37,13 +37,16 @@ def rows_from(tensors: Sequence[Tensor], version: str, loaded: LoadedVersion) ->
     """One tensor of rows x features, or one tensor per feature under its name."""
     schema = loaded.model.encoder.schema
     check_count(len(tensors), loaded)
-    shapes = [_rows_and_columns(tensor, _is_one_row(tensors, schema)) for tensor in tensors]
-    names = [tensor.name for tensor in tensors] if len(tensors) > 1 else []
-    if names and any(rows != shapes[0][0] for rows, _ in shapes):
+    if len(tensors) == 1:
+        shape = _rows_and_columns(tensors[0], _is_one_row(tensors[0], schema))
+        loaded.check(shape[0], version=version, named=False)
+        return _block(tensors[0], shape)
+    shapes = [_rows_and_columns(tensor, is_one_row=False) for tensor in tensors]
+    if any(rows != shapes[0][0] for rows, _ in shapes):
         raise InvalidInputError(_ONE_PER_FEATURE)
-    loaded.check(shapes[0][0], version=version, named=bool(names))
-    blocks = [_block(tensor, shape) for tensor, shape in zip(tensors, shapes, strict=True)]
-    return side_by_side(list(map(_as_one_column, blocks)), names) if names else blocks[0]
+    loaded.check(shapes[0][0], version=version, named=True)
+    blocks = [_as_one_column(_block(tensor, shape)) for tensor, shape in zip(tensors, shapes, strict=True)]
+    return side_by_side(blocks, [tensor.name for tensor in tensors])
 
 
 def _as_one_column(block: Rows) -> Rows:
@@ -59,16 +62,15 @@ def check_count(count: int, loaded: LoadedVersion) -> None:
         raise InvalidInputError(f"expected one input tensor or one per feature, got {count:,}")
 
 
-def _is_one_row(tensors: Sequence[Tensor], schema: Schema) -> bool:
-    """Whether a tensor with one dimension holds a row, and not a column."""
-    is_vector = bool(schema.features[0].length) and tensors[0].datatype != "BYTES"
-    return len(tensors) == 1 and (len(schema.names) > 1 or is_vector)
+def _is_one_row(tensor: Tensor, schema: Schema) -> bool:
+    """Whether a lone tensor with one dimension holds a row, and not a column."""
+    return len(schema.names) > 1 or (bool(schema.features[0].length) and tensor.datatype != "BYTES")
 
 
 def _rows_and_columns(tensor: Tensor, is_one_row: bool) -> tuple[int, int]:
     shape = tuple(tensor.shape[:3])
     if len(shape) not in (1, 2) or min(shape) < 1:
-        raise InvalidInputError(f"input {quoted(tensor.name)}: expected the shape [rows, features], got {list(shape)}")
+        raise _refusal(tensor, f"expected the shape [rows, features], got {list(shape)}")
     if len(shape) == 1:
         return (1, shape[0]) if is_one_row else (shape[0], 1)
     return shape[0], shape[1]
@@ -76,19 +78,18 @@ def _rows_and_columns(tensor: Tensor, is_one_row: bool) -> tuple[int, int]:
 
 def _block(tensor: Tensor, shape: tuple[int, int]) -> Rows:
     """Sized by the data that really came, never by the shape that it claims."""
-    name = f"input {quoted(tensor.name)}"
     if tensor.datatype not in LAYOUTS:
-        raise InvalidInputError(f"{name}: the datatype {quoted(tensor.datatype)} is not supported")
+        raise _refusal(tensor, f"the datatype {quoted(tensor.datatype)} is not supported")
     layout, data = LAYOUTS[tensor.datatype], tensor.data
     elements: Any = data
     if isinstance(data, bytes) and not layout:
-        elements = list(_unpack_bytes(data, name))
+        elements = list(_unpack_bytes(data, tensor))
     elif isinstance(data, bytes):
         if len(data) % np.dtype(layout).itemsize:
-            raise InvalidInputError(f"{name}: {len(data):,} bytes are not whole {tensor.datatype} values")
+            raise _refusal(tensor, f"{len(data):,} bytes are not whole {tensor.datatype} values")
         elements = np.frombuffer(data, layout)
     if len(elements) != math.prod(shape):
-        raise InvalidInputError(f"{name}: the shape {list(tensor.shape)} does not fit its {len(elements):,} values")
+        raise _refusal(tensor, f"the shape {list(tensor.shape)} does not fit its {len(elements):,} values")
     if isinstance(elements, list):
         return from_cells(elements, shape[1])
     if tensor.datatype == "BOOL":
@@ -97,14 +98,18 @@ def _block(tensor: Tensor, shape: tuple[int, int]) -> Rows:
         return from_numbers(elements.reshape(shape))
 
 
-def _unpack_bytes(raw: bytes, name: str) -> Iterator[bytes]:
+def _unpack_bytes(raw: bytes, tensor: Tensor) -> Iterator[bytes]:
     start = 0
     while start < len(raw):
         stop = start + 4 + int.from_bytes(raw[start : start + 4], "little")
         if stop > len(raw):
-            raise InvalidInputError(f"{name}: a BYTES element runs past the end of the data")
+            raise _refusal(tensor, "a BYTES element runs past the end of the data")
         yield raw[start + 4 : stop]
         start = stop
+
+
+def _refusal(tensor: Tensor, problem: str) -> InvalidInputError:
+    return InvalidInputError(f"input {quoted(tensor.name)}: {problem}")
 
 
 def pack_texts(texts: Sequence[str]) -> bytes:

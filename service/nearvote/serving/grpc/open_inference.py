@@ -1,6 +1,6 @@
 """The Open Inference Protocol over gRPC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -41,7 +41,7 @@ _InferRequest, _InferResponse = message_type("ModelInferRequest"), message_type(
 @dataclass(slots=True, eq=False)
 class InferQuery(Query):
     request_id: str
-    outputs: dict[str, inference.Output]
+    outputs: Mapping[str, inference.Output]
 
     def encode(self, prediction: Prediction) -> bytes:
         response = _InferResponse(model_name=self.loaded.name, model_version=prediction.version, id=self.request_id)

@@ -1,6 +1,7 @@
 """Keeps a web page in the operator's browser from calling a server that only the operator can reach."""
 
 import ipaddress
+from functools import lru_cache
 
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.settings import ServeOptions
@@ -35,6 +36,7 @@ def check_body_type(exchange: HttpExchange, content_types: tuple[str, ...]) -> N
         raise UnsupportedBodyError("a compressed body is not accepted")
 
 
+@lru_cache(maxsize=16)
 def _is_address(name: str) -> bool:
     try:
         ipaddress.ip_address(name.strip("[]"))

@@ -1,5 +1,6 @@
 """The Open Inference Protocol's REST form, with Triton's extension for binary tensors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,27 +50,28 @@ class InferRequest(msgspec.Struct):
 
 
 _DECODER = msgspec.json.Decoder(InferRequest)
+_NO_PARAMETERS = Parameters()
 
 
 @dataclass(slots=True, eq=False)
 class RestQuery(Query):
     request_id: str | None
-    outputs: dict[str, inference.Output]
+    outputs: Mapping[str, inference.Output]
     binary: set[str]
     """The outputs that are to be sent raw."""
     response_headers: dict[str, str]
 
     @property
     def response_bytes(self) -> int:
-        return len(self.rows.values) * self.loaded.row_bytes * (1 if self.binary == self.outputs.keys() else 3)
+        return len(self.rows.values) * self.loaded.row_bytes * (1 if len(self.binary) == len(self.outputs) else 3)
 
     def encode(self, prediction: Prediction) -> bytes:
-        outputs, raws = [], []
+        outputs, raws, rows = [], [], len(prediction)
         for name, output in self.outputs.items():
             entry: dict[str, Any] = {
                 "name": name,
                 "datatype": output.datatype,
-                "shape": [len(prediction), *output.shape],
+                "shape": [rows, *output.shape],
             }
             if name in self.binary:
                 raws.append(output.raw(prediction))
@@ -95,12 +97,12 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
         raise InvalidInputError(f"{JSON_LENGTH} must be the number of bytes of JSON, got {quoted(length)}")
     start = int(length[:12] or len(body))
     request = decoded(body[:start], _DECODER, loaded)
-    parameters, asked = request.parameters or Parameters(), request.outputs or []
+    parameters, asked = request.parameters or _NO_PARAMETERS, request.outputs or []
     outputs = inference.outputs_of(loaded, [output.name for output in asked])
-    choices = {output.name: output.parameters.binary_data for output in asked if output.parameters}
-    binary = {
-        name for name in outputs if choices.get(name) or (choices.get(name) is None and parameters.binary_data_output)
-    }
+    binary = set(outputs if parameters.binary_data_output else ())
+    for output in asked:
+        if output.parameters and output.parameters.binary_data is not None:
+            (binary.add if output.parameters.binary_data else binary.discard)(output.name)
     rows = tensors.rows_from(_tensors(request.inputs, body, start), exchange.path_parts.get("version", ""), loaded)
     query = RestQuery(
         loaded, rows, False, parameters.missing == "flag", 0, request.id, outputs, binary, exchange.response_headers
@@ -113,9 +115,11 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
 def _tensors(inputs: list[InferInput], body: bytes, start: int) -> list[tensors.Tensor]:
     found = []
     for each in inputs:
-        data: bytes | list[Cell]
+        data: bytes | list[Any]
         if (size := each.parameters.binary_data_size if each.parameters else None) is None:
-            data = [cell for part in each.data for cell in (part if isinstance(part, list) else [part])]
+            data = each.data
+            if list in set(map(type, data)):
+                data = [cell for part in data for cell in (part if isinstance(part, list) else [part])]
         elif 0 <= size <= len(body) - start:
             data, start = body[start : start + size], start + size
         else:

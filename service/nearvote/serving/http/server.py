@@ -62,7 +62,8 @@ class HttpServer:
 
     async def _listen(self, port: int) -> int:
         application, options = web.Application(), self._core.options
-        for route in routes_of(self._core):
+        # The router tries patterns in the order given, and the routes that predict are the busy ones.
+        for route in sorted(routes_of(self._core), key=lambda route: isinstance(route, Get)):
             for path in route.paths:
                 application.router.add_route("*", path, partial(self._handle, route))
         application.router.add_route("*", "/{rest:.*}", partial(self._handle, Get((), "unknown", "", _no_such_path)))
