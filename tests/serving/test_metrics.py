@@ -1,11 +1,13 @@
 """What a real server exports."""
 
+import grpc
 import numpy as np
 import polars as pl
 import pytest
 
 import nearvote
 from nearvote_client import Client, InvalidInputError
+from nearvote_client.wire import SERVICE
 from samples import ABALONE_ROWS, customers
 from servers import ServerProcess, eventually
 
@@ -41,3 +43,16 @@ def test_only_the_shifted_feature_drifts(abalone):
             drift = {feature: server.metric("feature_drift", feature=feature) for feature in features}
             assert [feature for feature in features if drift[feature] > 0.25] == drifting
             assert min(drift.values()) > 0
+
+
+def test_a_message_that_grpc_itself_refuses_is_logged_and_counted(abalone):
+    with (
+        ServerProcess(abalone, "--max-request-bytes", 2**18, "--metrics-port", 0) as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        with pytest.raises(grpc.RpcError):
+            channel.unary_unary(f"/{SERVICE}/Predict")(bytes(2**21))
+        with pytest.raises(grpc.RpcError):
+            list(channel.stream_stream(f"/{SERVICE}/PredictStream")(iter([bytes(2**21)])))
+        eventually(lambda: server.metric("calls_total", code="RESOURCE_EXHAUSTED") == 2)
+        eventually(lambda: [each["code"] for each in server.events("call")] == ["RESOURCE_EXHAUSTED"] * 2)

@@ -32,7 +32,7 @@ class GrpcServer:
             **reflection_methods(core.call_log),
         }
         channel_options = [
-            # gRPC refuses a larger message without saying so, so it lets through what `receive` can refuse by name.
+            # gRPC refuses a larger message in its own words, so it lets through what `receive` can refuse by name.
             ("grpc.max_receive_message_length", min(4 * core.options.max_request_bytes, 2**31 - 1)),
             ("grpc.max_send_message_length", MAX_RESPONSE_BYTES),
             # By default gRPC would share the port with any other server, and so mix two models' answers.
@@ -90,6 +90,9 @@ class GrpcServer:
         except TooLargeError as error:
             return self._core.call_log.failed(exchange, error)
         exchange.call.method.handle(exchange)
+
+    def refused(self, call: GrpcCall) -> None:
+        call.evict(self._core.call_log.failure_of(call, TooLargeError("the message is too large; split it")))
 
     def release(self, exchange: GrpcExchange) -> None:
         self._core.budget.release(exchange)

@@ -48,6 +48,9 @@ class Owner(Protocol):
 
     def receive(self, exchange: "GrpcExchange") -> None: ...
 
+    def refused(self, call: "GrpcCall") -> None:
+        """gRPC itself has refused a message of the call as too large. The call must be ended."""
+
     def release(self, exchange: "GrpcExchange") -> None:
         """The exchange's bytes have left, or never will."""
 
@@ -223,6 +226,8 @@ class GrpcCall:
     def _on_message(self, event: Any) -> None:
         message = event.batch_operations[0].message()
         self._receiving, self._half_closed = False, message is None or not self.method.streams
+        if not event.success and self.is_wanted:
+            return self.owner.refused(self)
         if message is not None and not self.finished:
             self._exchanges.append(exchange := GrpcExchange(self, message))
             self.buffered += exchange.size
