@@ -11,7 +11,7 @@ import nearvote
 import oracle
 from nearvote.commands.saving import save
 from nearvote.model import projections
-from nearvote.model.search.distance import Points
+from nearvote.model.search.distance import StoredPoints
 from nearvote.options import FitOptions
 from nearvote.training.trainer import fit_table
 from samples import blobs, frame
@@ -55,7 +55,7 @@ def some_columns(tmp_path, monkeypatch):
 def test_a_projection_stands_between_the_encoder_and_the_search(tmp_path, some_columns):
     (x, y), (new_x, new_y) = blobs(), blobs(20, seed=1)
     trained = fit_table(frame(x, y), FitOptions(target="y", k=5, test_fraction=0))
-    points = Points.of(some_columns.apply(trained.model.search.points.vectors), "euclidean")
+    points = StoredPoints.of(some_columns.apply(trained.model.search.points.vectors), "euclidean")
     model = replace(trained.model, projection=some_columns, search=trained.model.search.rebuilt(points, 5))
     save(tmp_path / "model", replace(trained, model=model), make_current=True, notes=[])
     nearvote.update(tmp_path / "model", add=frame(new_x, new_y))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import oracle
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.distance import METRICS, Points
+from nearvote.model.search.distance import METRICS, StoredPoints
 from nearvote.model.search.flat import FlatSearch
 from nearvote.model.search.ivf import IvfSearch
 from nearvote.model.search.pruned import PrunedSearch
@@ -51,7 +51,7 @@ def assert_oracle(found, points, queries, k, metric):
 def test_flat_and_pruned_equal_the_oracle(shape, rows, width, metric, k, seed):
     points, queries = table(shape, rows, width, metric, seed)
     for search in (FlatSearch, PrunedSearch):
-        found = search(Points.of(points, metric)).nearest(queries, min(k, rows))
+        found = search(StoredPoints.of(points, metric)).nearest(queries, min(k, rows))
         assert_oracle(found, points, queries, min(k, rows), metric)
 
 
@@ -61,7 +61,9 @@ def test_flat_and_pruned_equal_the_oracle(shape, rows, width, metric, k, seed):
 def test_wide_tables(shape, width, metric):
     """Past 128 columns NumPy adds in another order, so only the two searches agree to the last bit."""
     points, queries = table(shape, 900, width, metric)
-    flat, pruned = (search(Points.of(points, metric)).nearest(queries, 7) for search in (FlatSearch, PrunedSearch))
+    flat, pruned = (
+        search(StoredPoints.of(points, metric)).nearest(queries, 7) for search in (FlatSearch, PrunedSearch)
+    )
     np.testing.assert_array_equal(flat.rows, pruned.rows)
     np.testing.assert_array_equal(flat.distances, pruned.distances)
     np.testing.assert_allclose(flat.distances, oracle.neighbors(points, queries, 7, metric)[1], rtol=1e-13)
@@ -70,7 +72,7 @@ def test_wide_tables(shape, width, metric):
 @pytest.mark.parametrize("search", [FlatSearch, PrunedSearch])
 def test_a_batch_large_enough_to_change_faiss_formula(search):
     points, _ = table("normal", 4200, 32, "euclidean")
-    searcher = search(Points.of(points, "euclidean"))
+    searcher = search(StoredPoints.of(points, "euclidean"))
     together = searcher.nearest(points, 5)
     assert (together.rows[:, 0] == np.arange(4200)).all()
     assert (together.distances[:, 0] == 0).all()
@@ -87,7 +89,11 @@ def test_a_batch_large_enough_to_change_faiss_formula(search):
 def test_many_unscaled_values_near_1000(search, count):
     points, queries = table("offset", 12_000, 16, "euclidean", queries=count)
     assert_oracle(
-        search(Points.of(points, "euclidean")).nearest(queries[:count], 5), points, queries[:count], 5, "euclidean"
+        search(StoredPoints.of(points, "euclidean")).nearest(queries[:count], 5),
+        points,
+        queries[:count],
+        5,
+        "euclidean",
     )
 
 
@@ -95,26 +101,26 @@ def test_thousands_of_copies_cost_about_the_work_of_distinct_points():
     distinct, _ = table("normal", 20_000, 4, "euclidean")
     copies = distinct.copy()
     copies[::2] = copies[0]
-    found, work = PrunedSearch(Points.of(copies, "euclidean")).search(copies[:50], 10)
+    found, work = PrunedSearch(StoredPoints.of(copies, "euclidean")).search(copies[:50], 10)
     assert_oracle(found, copies, copies[:50], 10, "euclidean")
-    assert work <= 1.25 * PrunedSearch(Points.of(distinct, "euclidean")).search(distinct[:50], 10)[1]
-    assert len(Points.of(copies, "euclidean").leaders()) == 10_001
+    assert work <= 1.25 * PrunedSearch(StoredPoints.of(distinct, "euclidean")).search(distinct[:50], 10)[1]
+    assert len(StoredPoints.of(copies, "euclidean").leaders()) == 10_001
     assert_oracle(
-        FlatSearch(Points.of(copies, "euclidean")).nearest(copies[:50], 10), copies, copies[:50], 10, "euclidean"
+        FlatSearch(StoredPoints.of(copies, "euclidean")).nearest(copies[:50], 10), copies, copies[:50], 10, "euclidean"
     )
 
 
 @pytest.mark.parametrize(("rows", "width", "name"), [(3000, 8, "flat"), (20_000, 8, "pruned"), (20_000, 100, "flat")])
 def test_auto_prunes_only_where_it_pays(rows, width, name):
     points = np.random.default_rng(0).random((rows, width), np.float32)
-    assert exact_search(Points.of(points, "euclidean"), "auto", 5).name == name
+    assert exact_search(StoredPoints.of(points, "euclidean"), "auto", 5).name == name
 
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shape", ["normal", "sparse"])
 def test_ivf_completes_short_results_and_is_the_same_alone(shape, metric):
     points, queries = table(shape, 400, 12, metric)
-    search = IvfSearch.build(Points.of(points, metric), seed=0)
+    search = IvfSearch.build(StoredPoints.of(points, metric), seed=0)
     assert_oracle(search.nearest(queries, 390), points, queries, 390, metric)
     together = search.nearest(queries, 15)
     assert all(len(set(rows)) == 15 and min(rows) >= 0 for rows in together.rows)

@@ -15,7 +15,7 @@ from nearvote.model.projections import Projection
 from nearvote.model.projections.identity import Identity
 from nearvote.model.saved import Arrays
 from nearvote.model.search import Search
-from nearvote.model.search.distance import Points, SearchResult
+from nearvote.model.search.distance import SearchResult, StoredPoints
 from nearvote.model.seen import Seen
 from nearvote.model.threads import map_blocks
 from nearvote_client.errors import InvalidInputError
@@ -195,7 +195,7 @@ class Model:
             classes=added.classes,
             label_type=label_type_of(added.classes, self.label_type),
             encoder=encoder,
-            search=self.search.rebuilt(Points.of(vectors, points.metric), self.k),
+            search=self.search.rebuilt(StoredPoints.of(vectors, points.metric), self.k),
             predictor=self.predictor.with_rows(kept, added.outcomes),
             origins=Origins.of(seen.numbers, [*self.origins.ids(np.flatnonzero(kept)), *added.ids]),
             seen=seen,

@@ -20,7 +20,7 @@ from nearvote.model.projections import load_projection
 from nearvote.model.saved import Saved
 from nearvote.model.search import SearchMode, load_search
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.distance import Points
+from nearvote.model.search.distance import StoredPoints
 from nearvote.model.search.flat import flat_index, vectors_of
 from nearvote.model.seen import Belonging, Seen, copies_belong_together
 from nearvote.store.directory import find_version
@@ -117,7 +117,7 @@ def _open_files(folder: Path, manifest: Manifest, mapped: bool) -> Saved:
 def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, bytes], mode: SearchMode) -> Model:
     """The kernels do not check bounds, so whatever the manifest says of the arrays is checked before one runs."""
     arrays, flat = files.arrays, files.indexes["index"]
-    points = Points(vectors_of(flat), manifest.metric, arrays["index.next_copy"], flat)
+    points = StoredPoints(vectors_of(flat), manifest.metric, arrays["index.next_copy"], flat)
     rows, width = points.vectors.shape
 
     def saved(part: PartEntry) -> Saved:

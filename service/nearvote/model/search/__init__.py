@@ -8,7 +8,7 @@ from nearvote.model.arrays import Float32s, Ints
 from nearvote.model.saved import Saved, loader_of
 
 if TYPE_CHECKING:
-    from nearvote.model.search.distance import Points, SearchResult
+    from nearvote.model.search.distance import SearchResult, StoredPoints
 
 SearchMode = Literal["auto", "flat", "pruned"]
 """Which exact search to use. The choice changes the speed, and never an answer."""
@@ -19,7 +19,7 @@ class Search(Protocol):
 
     name: str
     """The name of its module in this package, which has a function `load_saved(saved, points)`."""
-    points: "Points"
+    points: "StoredPoints"
 
     def nearest(self, queries: Float32s, k: int) -> "SearchResult":
         """The k nearest points to each query. `k` must not exceed the number of points."""
@@ -28,7 +28,7 @@ class Search(Protocol):
         """The order in which many queries are quickest to search."""
         return np.arange(len(queries))
 
-    def rebuilt(self, points: "Points", k: int) -> "Search":
+    def rebuilt(self, points: "StoredPoints", k: int) -> "Search":
         """A search with the same promise of recall over other points, which keeps no trace of the present ones."""
         from nearvote.model.search.choice import exact_search
 
@@ -39,5 +39,5 @@ class Search(Protocol):
         return Saved()
 
 
-def load_search(name: str, saved: Saved, points: "Points") -> Search:
+def load_search(name: str, saved: Saved, points: "StoredPoints") -> Search:
     return loader_of(__name__, name)(saved, points)

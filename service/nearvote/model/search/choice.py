@@ -1,7 +1,7 @@
 """Picks between the two exact searches. The pick changes speed, never answers."""
 
 from nearvote.model.search import Search, SearchMode
-from nearvote.model.search.distance import Points
+from nearvote.model.search.distance import StoredPoints
 from nearvote.model.search.flat import FlatSearch
 
 SMALL_TABLE = 5000
@@ -10,7 +10,7 @@ SMALL_TABLE = 5000
 _PROBES = 48
 
 
-def exact_search(points: Points, mode: SearchMode, k: int, small: int = SMALL_TABLE) -> Search:
+def exact_search(points: StoredPoints, mode: SearchMode, k: int, small: int = SMALL_TABLE) -> Search:
     """Under `auto`, prune if that takes less work on a sample. Work is counted, not timed, so the pick repeats."""
     count, width = points.vectors.shape
     if mode == "flat" or (mode == "auto" and count < small):

@@ -27,7 +27,7 @@ class SearchResult(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class StoredPoints:
     """The encoded training rows. Under cosine they have unit length."""
 
     vectors: Float32s
@@ -38,7 +38,7 @@ class Points:
     """A flat Faiss index of `vectors`, if there is one already."""
 
     @classmethod
-    def of(cls, vectors: Float32s, metric: Metric) -> "Points":
+    def of(cls, vectors: Float32s, metric: Metric) -> "StoredPoints":
         return cls(vectors, metric, chain_copies(vectors))
 
     def leaders(self) -> Ints:

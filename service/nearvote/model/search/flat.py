@@ -12,7 +12,7 @@ from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.features.feature import Metric
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
-from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, Points, SearchResult
+from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, SearchResult, StoredPoints
 from nearvote.model.search.faiss_settings import matrix_products, on_one_thread, product_rows
 
 _WIDEST_FETCH = 4096
@@ -40,7 +40,7 @@ def first_fetch(k: int) -> int:
 class FlatSearch(Search):
     name = "flat"
 
-    def __init__(self, points: Points) -> None:
+    def __init__(self, points: StoredPoints) -> None:
         self.points = points
         self._leaders = points.leaders() if len(points.next_copy) else None
         if self._leaders is None:
@@ -78,7 +78,7 @@ class FlatSearch(Search):
         return rough, candidates
 
 
-def load_saved(saved: Saved, points: Points) -> FlatSearch:
+def load_saved(saved: Saved, points: StoredPoints) -> FlatSearch:
     return FlatSearch(points)
 
 

@@ -10,7 +10,7 @@ from nearvote.model.arrays import Float32s
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.distance import Points, SearchResult
+from nearvote.model.search.distance import SearchResult, StoredPoints
 from nearvote.model.search.faiss_settings import on_one_thread
 from nearvote.model.search.flat import first_fetch, flat_index
 from nearvote.model.threads import map_blocks
@@ -26,14 +26,14 @@ def list_count(rows: int) -> int:
 class IvfSearch(Search):
     name = "ivf"
 
-    def __init__(self, points: Points, index: Any) -> None:
+    def __init__(self, points: StoredPoints, index: Any) -> None:
         self.points, self.index = points, index
         # Faiss's own choice of lists would round differently alone and in a batch.
         centroids = index.quantizer.reconstruct_n(0, index.nlist)
-        self._lists = exact_search(Points.of(centroids, points.metric), "pruned", index.nprobe)
+        self._lists = exact_search(StoredPoints.of(centroids, points.metric), "pruned", index.nprobe)
 
     @classmethod
-    def build(cls, points: Points, seed: int) -> "IvfSearch":
+    def build(cls, points: StoredPoints, seed: int) -> "IvfSearch":
         vectors = points.vectors[points.leaders()]
         lists = max(1, list_count(len(vectors)))
         clusters = faiss.Kmeans(
@@ -42,7 +42,7 @@ class IvfSearch(Search):
         on_one_thread(clusters.train, vectors)  # the same seed then gives the same centroids on any machine size
         return cls._fill(points, flat_index(np.asarray(clusters.centroids), points.metric))
 
-    def rebuilt(self, points: Points, k: int) -> "IvfSearch":
+    def rebuilt(self, points: StoredPoints, k: int) -> "IvfSearch":
         """The centroids are placed anew, since one may sit exactly on an erased row. The same share is probed."""
         search = self.build(points, seed=0)
         search.index.nprobe = -(-self.index.nprobe * search.index.nlist // self.index.nlist)
@@ -51,12 +51,12 @@ class IvfSearch(Search):
     def save(self) -> Saved:
         return Saved(indexes={"ivf": self.index})
 
-    def over(self, points: Points) -> "IvfSearch":
+    def over(self, points: StoredPoints) -> "IvfSearch":
         """The same lists, holding other points."""
         return self._fill(points, faiss.clone_index(self.index.quantizer))
 
     @classmethod
-    def _fill(cls, points: Points, quantizer: Any) -> "IvfSearch":
+    def _fill(cls, points: StoredPoints, quantizer: Any) -> "IvfSearch":
         search = cls(points, faiss.IndexIVFFlat(quantizer, quantizer.d, quantizer.ntotal, quantizer.metric_type))
         rows = points.leaders()
         vectors = points.vectors[rows]
@@ -76,5 +76,5 @@ class IvfSearch(Search):
         return found
 
 
-def load_saved(saved: Saved, points: Points) -> IvfSearch:
+def load_saved(saved: Saved, points: StoredPoints) -> IvfSearch:
     return IvfSearch(points, saved.indexes["ivf"])

@@ -16,7 +16,7 @@ from nearvote.model.compiled import fields, kernel, read_only, reads, step, writ
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.choice import SMALL_TABLE, exact_search
-from nearvote.model.search.distance import MANHATTAN, METRICS, Points, SearchResult, keep_nearest
+from nearvote.model.search.distance import MANHATTAN, METRICS, SearchResult, StoredPoints, keep_nearest
 from nearvote.model.search.lanes import (
     LANES,
     at_most,
@@ -76,7 +76,7 @@ class _Scratch(NamedTuple):
 class PrunedSearch(Search):
     name = "pruned"
 
-    def __init__(self, points: Points, tree: Tree | None = None) -> None:
+    def __init__(self, points: StoredPoints, tree: Tree | None = None) -> None:
         self.points = points
         self.tree = Tree(*map(read_only, tree or build_tree(points)))
 
@@ -97,7 +97,7 @@ class PrunedSearch(Search):
         """An order in which consecutive queries read the same leaves, which then stay in the cache."""
         return self._place(queries, sort=True).order
 
-    def rebuilt(self, points: Points, k: int) -> Search:
+    def rebuilt(self, points: StoredPoints, k: int) -> Search:
         """A table that was given a tree although it is small keeps one."""
         return exact_search(points, "auto", k, small=0 if len(self.points.vectors) < SMALL_TABLE else SMALL_TABLE)
 
@@ -114,7 +114,7 @@ class PrunedSearch(Search):
         return _Queries(coordinates, remainders, order)
 
 
-def load_saved(saved: Saved, points: Points) -> PrunedSearch:
+def load_saved(saved: Saved, points: StoredPoints) -> PrunedSearch:
     return PrunedSearch(points, Tree.from_arrays(saved.arrays))
 
 

@@ -1,6 +1,6 @@
 """Lays the training points out for the pruned search.
 
-Points are rotated to their principal axes and sorted into leaves of `LANES` nearby rows. Leaves are grouped into
+StoredPoints are rotated to their principal axes and sorted into leaves of `LANES` nearby rows. Leaves are grouped into
 nodes, and those into nodes again, `LANES` at a time, so the children of node `j` are simply `j * LANES` onward.
 Rows within a leaf and boxes within a node are stored axis by axis, so that one vector serves them all.
 """
@@ -14,7 +14,7 @@ from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.principal_axes import principal_axes
 from nearvote.model.saved import Arrays
-from nearvote.model.search.distance import Points
+from nearvote.model.search.distance import StoredPoints
 from nearvote.model.search.lanes import LANES
 
 STAGE = 16
@@ -67,7 +67,7 @@ class Tree(NamedTuple):
         )
 
 
-def build_tree(points: Points) -> Tree:
+def build_tree(points: StoredPoints) -> Tree:
     rows, manhattan = points.leaders(), points.metric == "manhattan"
     sample = points.vectors[rows[:: -(-len(rows) // _SAMPLE_ROWS)]].astype(np.float64)
     center = sample.mean(axis=0)

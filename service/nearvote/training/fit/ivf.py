@@ -12,7 +12,7 @@ from nearvote.model.predictors import Outcomes
 from nearvote.model.predictors.vote import Vote
 from nearvote.model.search import Search
 from nearvote.model.search.choice import exact_search
-from nearvote.model.search.distance import Points, SearchResult
+from nearvote.model.search.distance import SearchResult, StoredPoints
 from nearvote.model.search.flat import FlatSearch
 from nearvote.model.search.ivf import ROWS_PER_LIST, IvfSearch, list_count
 from nearvote.results import IvfPoint, IvfTradeOff
@@ -40,7 +40,7 @@ def approximate(original: Search, vote: Vote, splitter: Splitter, recall: float)
 
     # A row in the index would always find itself, so recall is measured with the probing rows taken out.
     search = IvfSearch.build(points, splitter.seed)
-    queries, rest = points.vectors[held_out[:_PROBE_ROWS]], Points.of(points.vectors[held_in], points.metric)
+    queries, rest = points.vectors[held_out[:_PROBE_ROWS]], StoredPoints.of(points.vectors[held_in], points.metric)
     trial, exact = search.over(rest), exact_search(rest, "auto", vote.k)
     targets, weights, class_count = vote.outcomes
     vote = replace(

@@ -12,7 +12,7 @@ from nearvote.model.projections import Projection
 from nearvote.model.projections.identity import Identity
 from nearvote.model.search import Search
 from nearvote.model.search.choice import SMALL_TABLE, exact_search
-from nearvote.model.search.distance import Points
+from nearvote.model.search.distance import StoredPoints
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.fit.encoder import fit_encoder
@@ -75,7 +75,7 @@ def fit_neighborhood(
             weight *= insights.importances**space.power
         encoder = replace(encoder, weight=weight)
         projection, vectors = Identity(), encoder.points_of(data.rows)
-    return Neighborhood(encoder, projection, exact_search(Points.of(vectors, space.metric), "auto", k, small))
+    return Neighborhood(encoder, projection, exact_search(StoredPoints.of(vectors, space.metric), "auto", k, small))
 
 
 def vote_of(data: Dataset, options: FitOptions, k: int, rule: VoteRule) -> Vote:

@@ -8,7 +8,7 @@ from nearvote.model.arrays import Floats
 from nearvote.model.estimate import Estimate
 from nearvote.model.model import Model
 from nearvote.model.origins import Origins
-from nearvote.model.search.distance import Points
+from nearvote.model.search.distance import StoredPoints
 from nearvote.model.search.flat import FlatSearch
 from nearvote.options import Algorithm
 from nearvote.results import Settings
@@ -59,7 +59,7 @@ class ChallengerCandidate:
             estimates = [each._replace(spread=np.full(len(each.values), spread)) for each in estimates]
         # Novelty is measured against a sample of one part of the training rows, and scaled by the other part.
         inside, outside = (training.data.take(sample_of(part, _NOVELTY_ROWS)) for part in training.folds[-1])
-        search = FlatSearch(Points.of(encoder.points_of(inside.rows), encoder.metric))
+        search = FlatSearch(StoredPoints.of(encoder.points_of(inside.rows), encoder.metric))
         nearest = search_all(search, encoder.points_of(outside.rows), 1).distances[:, 0]
         # The folds' rows have no distances of their own. These only break ties, so any of the right size will do.
         sample = (
