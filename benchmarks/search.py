@@ -65,7 +65,7 @@ class Bench:
         )
         self.points, self.queries = (
             np.array(model.search.points.vectors),
-            model.encoder.encode(as_rows(self.raw)).points,
+            model.encoder.encode(as_rows(self.raw)).points.dense,
         )
 
         flat, pruned = (

@@ -1,28 +1,34 @@
 """Routing Banking77's messages: accuracy, teaching new intents while serving, and what embedding costs."""
 
+import shutil
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import polars as pl
 from huggingface_hub import hf_hub_download
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline, make_union
 from tokenizers import Padding, Tokenizer
 
 import nearvote
 from load import PREDICT, nearvote_command, predict_request, running
-from measure import fastest, heading, row, trained
+from measure import WORK, fastest, heading, row, trained
 from nearvote.training.data.embedders import DEFAULT_EMBEDDER
 from nearvote_client import Client
+from scaling import served, time_and_peak_mb
 from tables import PUBLIC
 
-WAYS = ("text", "embed")
+WAYS = [way for way in ("text", "embed") if f"--{way}" in sys.argv] or ["text", "embed"]
 DRAWS, NEW_INTENTS, EXAMPLES = 5, 7, 10
 
 
@@ -34,7 +40,7 @@ def banking(part: str) -> pl.DataFrame:
 def accuracy() -> None:
     test = banking("test")
     heading("Banking77's official test file", "Model", "accuracy", "k", "training s")
-    for options in ({"text": "text"}, {"embed": "text"}, {"embed": "text", "tune": "learned"}):
+    for options in ({way: "text", "tune": tune} for way in WAYS for tune in ("k", "learned")):
         started = time.perf_counter()
         out, result = trained("banking", banking("train"), "category", **options)
         seconds, answers = time.perf_counter() - started, nearvote.load(out).predict(test).predictions
@@ -89,6 +95,60 @@ def new_intents() -> None:
         row(f"--{way}", areas.mean(), area, f"{recalls.mean():.1%}", recall, calls.sum())
 
 
+def words() -> None:
+    """scikit-learn's sparse k-NN gets the same three kinds of term, and also just the words."""
+    train, test = banking("train"), banking("test")
+    started = time.perf_counter()
+    out, result = trained("banking", train, "category", text="text")
+    seconds, model, texts = time.perf_counter() - started, nearvote.load(out), test["text"].to_list()
+    tf_idf = partial(TfidfVectorizer, sublinear_tf=True, dtype=np.float32)
+    features = {
+        "scikit-learn, words": tf_idf(),
+        "scikit-learn, the same terms": make_union(
+            tf_idf(ngram_range=(1, 2)), tf_idf(analyzer="char_wb", ngram_range=(3, 3))
+        ),
+    }
+    calls = {"nearvote": lambda texts: model.predict([[text] for text in texts]).predictions}
+    for name, vectorizer in features.items():
+        peer = make_pipeline(vectorizer, KNeighborsClassifier(result["k"], metric="cosine", n_jobs=-1))
+        calls[name] = peer.fit(train["text"].to_list(), train["category"].to_list()).predict
+    batch, one = (fastest({name: partial(call, asked) for name, call in calls.items()}) for asked in (texts, texts[:1]))
+    heading(
+        f"`--text` on Banking77, trained in {seconds:.1f} s",
+        "Model",
+        "accuracy",
+        "batch µs/row",
+        "one row ms",
+        "ratios",
+    )
+    for name, call in calls.items():
+        ratios = f"{batch[name] / batch['nearvote']:.1f}×, {one[name] / one['nearvote']:.0f}×"
+        right = np.mean(call(texts) == test["category"].to_numpy())
+        row(name, f"{right:.1%}", batch[name] / len(texts) * 1e6, one[name] * 1e3, ratios)
+
+
+def growth() -> None:
+    """Each message is the halves of two real ones and a made-up word, so the vocabulary grows with the table."""
+    heading(
+        "`--text` on many messages", "Messages", "words", "train s", "train MB", "model MB", "server MB", "one row ms"
+    )
+    train, chance = banking("train"), np.random.default_rng(0)
+    real = [text.split() for text in train["text"]]
+    for count in (10_000, 100_000):
+        firsts, seconds = chance.integers(len(real), size=(2, count))
+        texts = [
+            " ".join([*real[a][: len(real[a]) // 2 + 1], *real[b][len(real[b]) // 2 :], f"ref{chance.integers(count)}"])
+            for a, b in zip(firsts, seconds, strict=True)
+        ]
+        path, out = WORK / "messages.parquet", WORK / "models" / f"messages-{count}"
+        pl.DataFrame({"text": texts, "y": train["category"].gather(firsts)}).write_parquet(path)
+        shutil.rmtree(out, ignore_errors=True)
+        command = [sys.executable, "-m", "nearvote", "train", path, "--target", "y", "--text", "text", "--out", out]
+        cost, size = time_and_peak_mb(command), sum(each.stat().st_size for each in out.rglob("*")) / 1e6
+        [(latency, memory)] = served([(out, [texts[:1]])])
+        row(f"{count:,}", f"{sum(len(text.split()) for text in texts):,}", *cost, size, memory, latency)
+
+
 def overhead() -> None:
     """The embedder alone has both cores, and batches of 32 texts sorted by length, as sentence-transformers does."""
     texts = banking("test")["text"].sample(1000, seed=0).to_list()
@@ -120,6 +180,6 @@ def overhead() -> None:
 if __name__ == "__main__":
     if not PUBLIC:
         sys.exit("Set NEARVOTE_DATA to a folder that holds banking77-train.csv and banking77-test.csv.")
-    for part in (accuracy, new_intents, overhead):
+    for part in (accuracy, words, growth, new_intents, overhead):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -1,5 +1,9 @@
 """A slow, obvious k-NN. It shares no code with the product."""
 
+import re
+from collections import Counter
+from itertools import pairwise
+
 import numpy as np
 
 
@@ -49,3 +53,21 @@ def winners(labels, rows):
 def mean_and_spread(values, weights):
     mean = np.average(values, weights=weights)
     return mean, np.sqrt(np.average((values - mean) ** 2, weights=weights))
+
+
+def terms(text):
+    """Of a text in ASCII: words, runs of three letters, and pairs of words, each with its weight."""
+    words = re.findall(r"\w+", text.lower()) or text.split()
+    found = [("word", word, 1.0) for word in words]
+    found += [("letters", f" {word} "[start : start + 3], 1.0) for word in words for start in range(len(word))]
+    return Counter(found + [("pair", pair, 0.7) for pair in pairwise(words)])
+
+
+def tf_idf(training, texts):
+    """Dense and of unit length, over the terms of `texts`. A last column marks an empty text."""
+    rows_with = Counter(term for text in training for term in terms(text))
+    columns = list({term: None for text in texts for term in terms(text)})
+    idf = [term[2] * (1 + np.log((1 + len(training)) / (1 + rows_with[term]))) for term in columns]
+    counts = np.array([[found[term] for term in columns] + [not found] for found in map(terms, texts)], float)
+    matrix = np.where(counts > 0, 1 + np.log(np.maximum(counts, 1)), 0) * [*idf, 1]
+    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)

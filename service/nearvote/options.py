@@ -101,7 +101,10 @@ class ModelOptions(ClusterOptions):
         Literal["ignore", "keep"] | None, option("Columns", "Whether Yes and yes are one level. By default they are.")
     ] = None
     max_levels: Annotated[int, option("Columns", "Levels per category; rarer ones are pooled.", ge=1, le=1000)] = 32
-    max_words: Annotated[int, option("Columns", "Words per text column.", ge=1, le=20_000)] = 1000
+    max_words: Annotated[
+        int | None,
+        option("Columns", "Use only a text column's commonest words. By default all count.", ge=1, le=20_000),
+    ] = None
 
     k: Annotated[int | None, option("Neighbours", "Use this k instead of searching.", ge=1)] = None
     k_max: Annotated[

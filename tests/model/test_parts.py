@@ -19,6 +19,7 @@ from samples import blobs, frame
 SOME_COLUMNS = """
 from dataclasses import dataclass
 
+from nearvote.model.points import Points
 from nearvote.model.saved import Saved
 
 
@@ -32,7 +33,10 @@ class SomeColumns:
         return len(self.columns)
 
     def apply(self, points):
-        return points.take(self.columns, axis=1)
+        return Points(points.dense.take(self.columns, axis=1))
+
+    def keeping_terms(self, keys):
+        return self
 
     def save(self):
         return Saved(arrays={"projection.columns": self.columns})
@@ -55,7 +59,7 @@ def some_columns(tmp_path, monkeypatch):
 def test_a_projection_stands_between_the_encoder_and_the_search(tmp_path, some_columns):
     (x, y), (new_x, new_y) = blobs(), blobs(20, seed=1)
     trained = fit_table(frame(x, y), FitOptions(target="y", k=5, test_fraction=0))
-    points = StoredPoints.of(some_columns.apply(trained.model.search.points.vectors), "euclidean")
+    points = StoredPoints.of(some_columns.apply(trained.model.search.points.whole), "euclidean")
     model = replace(trained.model, projection=some_columns, search=trained.model.search.rebuilt(points, 5))
     save(tmp_path / "model", replace(trained, model=model), make_current=True, notes=[])
     nearvote.update(tmp_path / "model", add=frame(new_x, new_y))

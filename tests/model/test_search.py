@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oracle
+from nearvote.model.points import Points
 from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import METRICS, StoredPoints
 from nearvote.model.search.flat import FlatSearch
@@ -33,6 +34,10 @@ def table(shape, rows, width, metric, seed=0, queries=12):
     return [oracle.to_unit_length(each) if metric == "cosine" else each for each in (points, asked)]
 
 
+def stored(points, metric):
+    return StoredPoints.of(Points(points), metric)
+
+
 def assert_oracle(found, points, queries, k, metric):
     rows, distances = oracle.neighbors(points, queries, k, metric)
     np.testing.assert_array_equal(found.rows, rows)
@@ -51,7 +56,7 @@ def assert_oracle(found, points, queries, k, metric):
 def test_flat_and_pruned_equal_the_oracle(shape, rows, width, metric, k, seed):
     points, queries = table(shape, rows, width, metric, seed)
     for search in (FlatSearch, PrunedSearch):
-        found = search(StoredPoints.of(points, metric)).nearest(queries, min(k, rows))
+        found = search(stored(points, metric)).nearest(Points(queries), min(k, rows))
         assert_oracle(found, points, queries, min(k, rows), metric)
 
 
@@ -61,9 +66,7 @@ def test_flat_and_pruned_equal_the_oracle(shape, rows, width, metric, k, seed):
 def test_wide_tables(shape, width, metric):
     """Past 128 columns NumPy adds in another order, so only the two searches agree to the last bit."""
     points, queries = table(shape, 900, width, metric)
-    flat, pruned = (
-        search(StoredPoints.of(points, metric)).nearest(queries, 7) for search in (FlatSearch, PrunedSearch)
-    )
+    flat, pruned = (search(stored(points, metric)).nearest(Points(queries), 7) for search in (FlatSearch, PrunedSearch))
     np.testing.assert_array_equal(flat.rows, pruned.rows)
     np.testing.assert_array_equal(flat.distances, pruned.distances)
     np.testing.assert_allclose(flat.distances, oracle.neighbors(points, queries, 7, metric)[1], rtol=1e-13)
@@ -72,15 +75,15 @@ def test_wide_tables(shape, width, metric):
 @pytest.mark.parametrize("search", [FlatSearch, PrunedSearch])
 def test_a_batch_large_enough_to_change_faiss_formula(search):
     points, _ = table("normal", 4200, 32, "euclidean")
-    searcher = search(StoredPoints.of(points, "euclidean"))
-    together = searcher.nearest(points, 5)
+    searcher = search(stored(points, "euclidean"))
+    together = searcher.nearest(Points(points), 5)
     assert (together.rows[:, 0] == np.arange(4200)).all()
     assert (together.distances[:, 0] == 0).all()
     for threads in (1, 2, 5):
-        np.testing.assert_array_equal(search_all(searcher, points, 5, threads), together)
+        np.testing.assert_array_equal(search_all(searcher, Points(points), 5, threads), together)
     for row in range(0, 4200, 300):
         np.testing.assert_array_equal(
-            searcher.nearest(points[row : row + 1], 5), [part[row : row + 1] for part in together]
+            searcher.nearest(Points(points[row : row + 1]), 5), [part[row : row + 1] for part in together]
         )
 
 
@@ -89,7 +92,7 @@ def test_a_batch_large_enough_to_change_faiss_formula(search):
 def test_many_unscaled_values_near_1000(search, count):
     points, queries = table("offset", 12_000, 16, "euclidean", queries=count)
     assert_oracle(
-        search(StoredPoints.of(points, "euclidean")).nearest(queries[:count], 5),
+        search(stored(points, "euclidean")).nearest(Points(queries[:count]), 5),
         points,
         queries[:count],
         5,
@@ -101,27 +104,29 @@ def test_thousands_of_copies_cost_about_the_work_of_distinct_points():
     distinct, _ = table("normal", 20_000, 4, "euclidean")
     copies = distinct.copy()
     copies[::2] = copies[0]
-    found, work = PrunedSearch(StoredPoints.of(copies, "euclidean")).search(copies[:50], 10)
+    found, work = PrunedSearch(stored(copies, "euclidean")).search(copies[:50], 10)
     assert_oracle(found, copies, copies[:50], 10, "euclidean")
-    assert work <= 1.25 * PrunedSearch(StoredPoints.of(distinct, "euclidean")).search(distinct[:50], 10)[1]
-    assert len(StoredPoints.of(copies, "euclidean").leaders()) == 10_001
+    assert work <= 1.25 * PrunedSearch(stored(distinct, "euclidean")).search(distinct[:50], 10)[1]
+    assert len(stored(copies, "euclidean").leaders()) == 10_001
     assert_oracle(
-        FlatSearch(StoredPoints.of(copies, "euclidean")).nearest(copies[:50], 10), copies, copies[:50], 10, "euclidean"
+        FlatSearch(stored(copies, "euclidean")).nearest(Points(copies[:50]), 10), copies, copies[:50], 10, "euclidean"
     )
 
 
 @pytest.mark.parametrize(("rows", "width", "name"), [(3000, 8, "flat"), (20_000, 8, "pruned"), (20_000, 100, "flat")])
 def test_auto_prunes_only_where_it_pays(rows, width, name):
     points = np.random.default_rng(0).random((rows, width), np.float32)
-    assert exact_search(StoredPoints.of(points, "euclidean"), "auto", 5).name == name
+    assert exact_search(stored(points, "euclidean"), "auto", 5).name == name
 
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("shape", ["normal", "sparse"])
 def test_ivf_completes_short_results_and_is_the_same_alone(shape, metric):
     points, queries = table(shape, 400, 12, metric)
-    search = IvfSearch.build(StoredPoints.of(points, metric), seed=0)
-    assert_oracle(search.nearest(queries, 390), points, queries, 390, metric)
-    together = search.nearest(queries, 15)
+    search = IvfSearch.build(stored(points, metric), seed=0)
+    assert_oracle(search.nearest(Points(queries), 390), points, queries, 390, metric)
+    together = search.nearest(Points(queries), 15)
     assert all(len(set(rows)) == 15 and min(rows) >= 0 for rows in together.rows)
-    np.testing.assert_array_equal([search.nearest(query[np.newaxis], 15).rows[0] for query in queries], together.rows)
+    np.testing.assert_array_equal(
+        [search.nearest(Points(query[np.newaxis]), 15).rows[0] for query in queries], together.rows
+    )

@@ -67,7 +67,7 @@ def test_the_forest_agrees_with_its_booster(table):
     data = training.data
     encoder, trees, (booster, boosting) = fit_challenger("boosted-trees", {}, data, training.splitter, training.options)
     # Shuffled columns reach the nodes with values that no training row had there, zeros among them.
-    points = np.random.default_rng(0).permuted(encoder.points_of(data.rows), axis=0)
+    points = np.random.default_rng(0).permuted(encoder.points_of(data.rows).dense, axis=0)
     matrix = xgboost.DMatrix(np.where((points == 0) & boosting.is_sparse, np.nan, points))
     ours, theirs = trees.estimate(points), booster.predict(matrix)
     assert np.ptp(theirs) > 0.1

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import nearvote
 import oracle
+from nearvote.model.points import Points
 from nearvote.options import FitOptions
 from nearvote.training.data.inputs import prepare
 from nearvote.training.learning import nca
@@ -69,7 +70,7 @@ def test_it_finds_what_the_plain_space_cannot(directories, fit):
 def test_the_answer_is_a_soft_vote_of_the_nearest_training_rows(directories, target):
     model, fresh = nearvote.load(directories / target), slanted(60, seed=1)
     answer = model.predict(fresh, neighbors=True)
-    queries = model.projection.apply(model.encoder.points_of(as_rows(fresh, (), tuple(model.features))))
+    queries = model.projection.apply(model.encoder.points_of(as_rows(fresh, (), tuple(model.features)))).dense
     rows, distances = oracle.neighbors(model.search.points.vectors, queries, model.k)
     np.testing.assert_array_equal(answer.neighbors.rows, rows)
     assert_same(answer, nearvote.load(directories / target, search="flat").predict(fresh, neighbors=True))
@@ -208,11 +209,11 @@ def test_what_it_cannot_do_is_said(fit):
 def test_the_served_curves_are_the_trained_network():
     data = prepare(customers(), FitOptions(target="churn", text="plan")).data
     encoder, chance = encoder_for(data, FitOptions(target="churn")), np.random.default_rng(0)
-    points = encoder.points_of(data.rows)
+    points = encoder.points_of(data.rows).dense
     ramps = Ramps.of(encoder, points[:200])
     weights, bias, output = (chance.normal(size=size) for size in ((len(ramps.lows), 8), 8, (5, 3)))
     sums = ramps.inputs(points * 1.5) @ weights + bias
-    served = ramps.network(weights, bias, output).coordinates(points * 1.5)
+    served = ramps.network(weights, bias, output).coordinates(Points(points * 1.5))
     np.testing.assert_allclose(served[:, :-1], np.maximum(sums[:, :5], 0) @ output + sums[:, 5:], atol=1e-3)
 
 
@@ -220,7 +221,7 @@ def test_the_served_curves_are_the_trained_network():
 def test_the_gradient_is_that_of_the_loss(classify):
     chance = np.random.default_rng(0)
     targets = chance.integers(3, size=300) if classify else chance.normal(size=300)
-    examples = nca.Examples(None, None, targets, chance.uniform(0.5, 2, 300), np.arange(300) // 2, classify)
+    examples = nca.Examples(None, None, None, targets, chance.uniform(0.5, 2, 300), np.arange(300) // 2, classify)
     rows, coordinates, nudge = np.arange(300), chance.normal(size=(300, 4)), 1e-6 * chance.normal(size=(300, 4))
     loss, gradient = nca.coordinate_gradient(examples, rows, coordinates)
     nudged, _ = nca.coordinate_gradient(examples, rows, coordinates + nudge)

@@ -54,7 +54,7 @@ def read_addition(
     keys = keys_of(table, schema, model.seen.belonging.identifiers)[data.numbers]
     if provenance.id_column:
         ids, id_keys = ids_of(table, schema, provenance.id_column), keys[:, 0]
-        new, replaced = _new_and_replaced(model, erased, id_keys, row_hashes(points), data.outcomes)
+        new, replaced = _new_and_replaced(model, erased, id_keys, points.hashes(), data.outcomes)
     else:
         ids, id_keys, replaced = [], np.empty(0, np.uint64), np.zeros_like(erased)
         new = np.full(len(data), erased.any() or table.sha256 not in provenance.added_sha256)
@@ -72,7 +72,7 @@ def read_addition(
     )
     digests = digests_of(model.encoder, data.rows, numbers)
     new_ids = [ids[row] for row in data.numbers.tolist()] if ids else []
-    rows = NewRows(points[new], data.outcomes, data.classes, numbers, new_ids, keys[new], digests)
+    rows = NewRows(points.take(new), data.outcomes, data.classes, numbers, new_ids, keys[new], digests)
     return Addition(rows, replaced, id_keys, table.sha256, notes)
 
 

@@ -58,7 +58,7 @@ def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress 
             assert batch.data is not None
             scoring.add(batch.data.classes, batch.data.targets, Unaided(answers.prediction, answers.overlap))
             gaps.add(len(batch.data), answers.prediction.missing)
-            histogram += profile.histogram(schema.drift_values(schema.read(batch.rows)))
+            histogram += profile.histogram(model.encoder.drift_values_of(batch.rows))
             labelled_rows += len(batch.data)
             progress(f"Scored {labelled_rows:,} rows", 0, 1)
 

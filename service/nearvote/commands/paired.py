@@ -11,7 +11,6 @@ from nearvote.evaluation.scores import FIGURES, SCORES, Figure
 from nearvote.model.arrays import Ints
 from nearvote.model.estimate import Estimate
 from nearvote.model.model import Model
-from nearvote.model.search.copies import row_hashes
 from nearvote.model.seen import Marks
 from nearvote.results import SavedScores
 from nearvote.training.data.columns import keys_of, rows_from
@@ -100,7 +99,7 @@ def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
     cells = schema.prepared(rows_from(trial.table, schema), threads=None)
     points = current.encoder.points_of(cells)
     marks, rows = (
-        Marks(row_hashes(points), keys_of(trial.table, schema, seen.belonging.identifiers)),
+        Marks(points.hashes(), keys_of(trial.table, schema, seen.belonging.identifiers)),
         np.arange(len(points)),
     )
     if not current.can_pass_over_rows:

@@ -82,7 +82,7 @@ def _broken_callers(current: Model, new: Model, prior: list[float]) -> Iterator[
 
 
 def _reading(feature: Feature) -> str:
-    return f"a {feature.kind} in {quoted(feature.unit)}" if feature.unit else f"a {feature.kind}"
+    return f"a {feature.role} in {quoted(feature.unit)}" if feature.unit else f"a {feature.role}"
 
 
 def _losses(current: Side, new: Side, paired: Paired | None) -> Iterator[str]:

@@ -59,7 +59,7 @@ def _describe(folder: Path, manifest: Manifest, current: str | None) -> VersionI
         "weights": str(manifest.predictor.settings.get("weights", "uniform")),
         "search": manifest.search.name,
         "features": [feature.name for feature in manifest.features],
-        "kinds": {feature.name: feature.kind for feature in manifest.features},
+        "kinds": {feature.name: feature.role for feature in manifest.features},
         "optional": [feature.name for feature in manifest.features if feature.optional],
         "target": manifest.provenance.target,
         **origin_of(manifest.provenance),

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.arrays import Digests, Float32s
+from nearvote.model.arrays import Digests
 from nearvote.model.model import Model
-from nearvote.model.search.copies import row_hashes
+from nearvote.model.points import Points
 from nearvote.model.search.distance import SearchResult
 from nearvote.model.seen import Marks, Seen
 from nearvote.model.threads import map_blocks
@@ -45,28 +45,28 @@ def answer_unaided(
         points, overlap = model.projection.apply(encoded.points), np.zeros(len(encoded.points), np.int8)
         nearest = model.search.nearest(points, model.k or 1)
         if model.seen and model.can_pass_over_rows:
-            marks = Marks(row_hashes(encoded.points), keys[block])
+            marks = Marks(encoded.points.hashes(), keys[block])
             _pass_over_related(model, model.seen, points, marks, nearest, overlap)
         return Unaided(model.answer_from(points, nearest, False, encoded.unseen, encoded.missing), overlap)
 
     unaided = Unaided.joined(map_blocks(answer_block, len(rows.values), threads))
     if model.seen and not model.can_pass_over_rows:
         hashes = np.concatenate(
-            map_blocks(lambda block: row_hashes(model.encoder.points_of(rows.take(block))), len(keys), threads)
+            map_blocks(lambda block: model.encoder.points_of(rows.take(block)).hashes(), len(keys), threads)
         )
         unaided.overlap[model.seen.among(Marks(hashes, keys), model.seen.marks)] = Overlap.UNAVOIDABLE
     return unaided
 
 
 def _pass_over_related(
-    model: Model, seen: Seen, points: Float32s, marks: Marks, nearest: SearchResult, overlap: NDArray[np.int8]
+    model: Model, seen: Seen, points: Points, marks: Marks, nearest: SearchResult, overlap: NDArray[np.int8]
 ) -> None:
     """Rewrites `nearest` and `overlap`, searching ever wider for the rows that still lack k unrelated neighbours."""
     k, spare = nearest.rows.shape[1], 1
     waiting = np.flatnonzero(seen.related(marks, nearest.rows).any(axis=1))
     overlap[waiting] = Overlap.UNAVOIDABLE
     while len(waiting) and spare <= _MOST_PASSED_OVER:
-        wider = model.search.nearest(points[waiting], min(k + spare, len(seen.numbers)))
+        wider = model.search.nearest(points.take(waiting), min(k + spare, len(seen.numbers)))
         related = seen.related(marks.take(waiting), wider.rows)
         enough = (~related).sum(axis=1) >= k
         unrelated_first = np.argsort(related[enough], axis=1, kind="stable")[:, :k]

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Digests, Float32s, Ints
+from nearvote.model.arrays import Bools, Digests, Ints
 from nearvote.model.decision import Decision
 from nearvote.model.features.encoder import Encoded, Encoder
 from nearvote.model.origins import Origins
+from nearvote.model.points import NO_TERMS, Points
 from nearvote.model.predictors import Outcomes, Predictor
 from nearvote.model.projections import Projection
 from nearvote.model.projections.identity import Identity
@@ -27,7 +29,7 @@ from nearvote_client.rows import OnMissing, Rows, as_rows, flags_missing
 class NewRows(NamedTuple):
     """Labelled rows to add to a model."""
 
-    points: Float32s
+    points: Points
     """As the model's encoder gives them."""
     outcomes: Outcomes
     classes: tuple[str, ...]
@@ -135,7 +137,7 @@ class Model:
 
     def answer_points(
         self,
-        points: Float32s,
+        points: Points,
         neighbors: bool = False,
         unseen: RowFeatures | None = None,
         missing: RowFeatures | None = None,
@@ -148,17 +150,19 @@ class Model:
 
     def answer_from(
         self,
-        points: Float32s,
+        points: Points,
         nearest: SearchResult,
         neighbors: bool,
         unseen: RowFeatures | None,
         missing: RowFeatures | None,
     ) -> Prediction:
         """Answer points whose neighbours have been found."""
-        estimate = self.decision.decide(self.predictor.estimate(points, nearest))
+        estimate = self.decision.decide(self.predictor.estimate(points.dense, nearest))
         novelty, needs_review = self.decision.review(estimate, nearest.distances[:, 0])
         if unseen:
             needs_review[self.decision.surprising(unseen)] = True
+            # Wherever a text of unknown words happens to land, nothing there is like it.
+            novelty[[row for row, names in unseen.items() if not self._prose.isdisjoint(names)]] = 100
         if missing:
             needs_review[list(missing)] = True
         shown = self._neighbors(nearest) if neighbors else None
@@ -179,14 +183,15 @@ class Model:
         """A k-NN with other stored rows. The scaler, the space, k and the decisions stay as they were tested."""
         assert self.seen is not None and self.k is not None
         points, added = self.search.points, added or self._no_rows()
-        vectors = np.concatenate([points.vectors[kept], self.projection.apply(added.points)])
-        if len(vectors) < self.k:
-            raise InvalidInputError(f"{len(vectors):,} rows would be left, and the model needs k = {self.k}")
+        stored = Points.joined([points.whole.take(kept), self.projection.apply(added.points)])
+        if len(stored) < self.k:
+            raise InvalidInputError(f"{len(stored):,} rows would be left, and the model needs k = {self.k}")
         belonging, is_learned = self.seen.belonging, self.projection.is_learned
         seen = self.seen.with_rows(
             kept, Seen.of(belonging, added.points, added.keys, added.numbers, added.digests, is_learned)
         )
-        encoder = self.encoder.forgetting(~seen.used_columns(vectors))
+        used_keys = seen.used_keys(stored)
+        encoder = self.encoder.for_stored_rows(~seen.used_columns(stored), used_keys)
         if seen.digests is not None:
             digests = set(seen.digests[:, 1].tolist())
             encoder = encoder.with_features(feature.keeping_digests(digests) for feature in encoder.schema.features)
@@ -195,7 +200,8 @@ class Model:
             classes=added.classes,
             label_type=label_type_of(added.classes, self.label_type),
             encoder=encoder,
-            search=self.search.rebuilt(StoredPoints.of(vectors, points.metric), self.k),
+            projection=self.projection.keeping_terms(used_keys),
+            search=self.search.rebuilt(StoredPoints.of(stored, points.metric), self.k),
             predictor=self.predictor.with_rows(kept, added.outcomes),
             origins=Origins.of(seen.numbers, [*self.origins.ids(np.flatnonzero(kept)), *added.ids]),
             seen=seen,
@@ -217,11 +223,12 @@ class Model:
     def _no_rows(self) -> NewRows:
         assert self.seen is not None
         outcomes = Outcomes(np.empty(0, np.int32 if self.classes else np.float64), np.empty(0), len(self.classes))
-        points, nothing = np.empty((0, self.encoder.width), np.float32), np.empty((0, 2), np.int64)
+        points = Points(np.empty((0, self.encoder.width), np.float32), NO_TERMS if self.encoder.lexicon else None)
+        nothing = np.empty((0, 2), np.int64)
         return NewRows(points, outcomes, self.classes, nothing[:, 0], [], self.seen.marks.keys[:0], nothing)
 
     def to_arrays(self) -> Arrays:
-        """The arrays of every part. The points are not among them, since they are saved as a Faiss index."""
+        """The arrays of every part. The dense points are not among them, since they are saved as a Faiss index."""
         return {
             **self.encoder.to_arrays(),
             **self.projection.save().arrays,
@@ -230,12 +237,16 @@ class Model:
             **self.decision.to_arrays(),
             **self.origins.to_arrays(),
             **(self.seen.to_arrays() if self.seen else {}),
-            "index.next_copy": self.search.points.next_copy,
+            **self.search.points.to_arrays(),
         }
 
     def shared_files(self) -> dict[str, bytes]:
         """What it needs that is large, and the same in every version, by name."""
         return {name: data for feature in self.encoder.schema.features for name, data in feature.shared_files().items()}
+
+    @cached_property
+    def _prose(self) -> set[str]:
+        return {feature.name for feature in self.encoder.schema.features if feature.is_prose}
 
     def _neighbors(self, nearest: SearchResult) -> Neighbors:
         ids, k = self.origins.ids(nearest.rows.ravel()), nearest.rows.shape[1]

@@ -1,17 +1,18 @@
 """What a model remembers of every row that it learnt from, so that it can tell whether it meets one again."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.arrays import Bools, Digests, Float32s, Ints
+from nearvote.model.arrays import Bools, Digests, Ints, Keys
 from nearvote.model.features.encoder import Encoder
 from nearvote.model.features.feature import ColumnValues
+from nearvote.model.points import Points, Terms
 from nearvote.model.saved import Arrays, Record
-from nearvote.model.search.copies import are_few_combinations, count_distinct_rows, row_hashes
+from nearvote.model.search.copies import are_few_combinations, count_distinct, row_hashes
 from nearvote_client.rows import Rows
 
 
@@ -50,19 +51,21 @@ class Seen:
     """Entries x 2: a row's number, and a digest that a feature keeps because of it. Format 1 does not say."""
     columns: NDArray[np.uint8] | None = None
     """For each row, a bit for each encoded column that is not 0. Only a learned space's points do not show that."""
+    terms: Terms | None = None
+    """Likewise, each row's terms."""
 
     @classmethod
     def of(
         cls,
         belonging: Belonging,
-        points: Float32s,
+        points: Points,
         keys: Digests,
         numbers: Ints,
         digests: Ints | None,
         with_columns: bool = False,
     ) -> Self:
-        columns = np.packbits(points != 0, axis=1) if with_columns else None
-        return cls(belonging, Marks(row_hashes(points), keys), numbers, digests, columns)
+        columns, terms = (np.packbits(points.dense != 0, axis=1), points.terms) if with_columns else (None, None)
+        return cls(belonging, Marks(points.hashes(), keys), numbers, digests, columns, terms)
 
     def related(self, marks: Marks, candidates: Ints) -> Bools:
         """For each row and each of its candidates among the seen rows, whether the two belong together."""
@@ -88,17 +91,24 @@ class Seen:
         if columns is not None and added.columns is not None:
             columns = np.concatenate([columns[kept], added.columns])
         numbers = np.concatenate([self.numbers[kept], added.numbers])
-        return replace(self, marks=marks, numbers=numbers, digests=digests, columns=columns)
+        terms = self.terms and added.terms and Terms.joined([self.terms.take(kept), added.terms])
+        return replace(self, marks=marks, numbers=numbers, digests=digests, columns=columns, terms=terms)
 
-    def used_columns(self, stored_points: Float32s) -> Bools:
+    def used_columns(self, stored: Points) -> Bools:
         """For each encoded column, whether any of the rows has a value in it."""
         if self.columns is None:
-            return np.count_nonzero(stored_points, axis=0) > 0
+            return np.count_nonzero(stored.dense, axis=0) > 0
         return np.unpackbits(np.bitwise_or.reduce(self.columns)).astype(np.bool_)
+
+    def used_keys(self, stored: Points) -> Keys:
+        """The terms that any of the rows has, in ascending order."""
+        terms = self.terms or stored.terms
+        return np.unique(terms.keys, return_counts=True)[0] if terms else np.empty(0, np.uint32)
 
     def to_arrays(self) -> Arrays:
         arrays: Arrays = {"seen.hashes": self.marks.hashes, "seen.keys": self.marks.keys, "seen.rows": self.numbers}
         optional = {"seen.digests": self.digests, "seen.columns": self.columns}
+        optional |= self.terms.to_arrays("seen.terms") if self.terms else {}
         return {**arrays, **{name: array for name, array in optional.items() if array is not None}}
 
     @classmethod
@@ -106,16 +116,18 @@ class Seen:
         marks, numbers = Marks(arrays["seen.hashes"], arrays["seen.keys"]), arrays["seen.rows"]
         if marks.keys.shape != (len(numbers), len(belonging.identifiers)) or len(marks.hashes) != len(numbers):
             raise ValueError("identifiers")
-        return cls(belonging, marks, numbers, arrays.get("seen.digests"), arrays.get("seen.columns"))
+        terms = Terms.from_arrays("seen.terms", arrays, len(numbers))
+        return cls(belonging, marks, numbers, arrays.get("seen.digests"), arrays.get("seen.columns"), terms)
 
     @property
     def _binding_places(self) -> list[int]:
         return [place for place, name in enumerate(self.belonging.identifiers) if name in self.belonging.binding]
 
 
-def copies_belong_together(encoder: Encoder, points: Float32s) -> bool:
-    levels = (count_distinct_rows(points[:, start:stop]) for start, stop in pairwise(encoder.starts))
-    return not are_few_combinations(count_distinct_rows(points), len(points), levels)
+def copies_belong_together(encoder: Encoder, points: Points) -> bool:
+    by_feature = (row_hashes(points.dense[:, start:stop]) for start, stop in pairwise(encoder.starts))
+    levels = map(count_distinct, chain(by_feature, [points.terms.hashes()] if points.terms else []))
+    return not are_few_combinations(count_distinct(points.hashes()), len(points), levels)
 
 
 def digests_of(encoder: Encoder, rows: Rows, numbers: Ints) -> Ints:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-import nearvote.model.search.pruned  # noqa: F401  # compiled now, since a later version may need it under load
+import nearvote.model.search.inverted  # Both are compiled now, since a later version may need them under load.
+import nearvote.model.search.pruned  # noqa: F401
 from nearvote.model.features.drift import Profile
 from nearvote.model.model import Model
 from nearvote.serving.copies import forget, open_privately
@@ -80,7 +81,7 @@ class LoadedVersion:
             features=[
                 FeatureInfo(
                     each.name,
-                    each.kind,
+                    each.role,
                     each.optional,
                     each.date_format or "",
                     each.unit,
@@ -110,8 +111,8 @@ def _open_version(
 ) -> LoadedVersion:
     """Verify, load and warm up."""
     manifest, model, profile = open_privately(find_version(directory, version), options.search, copies)
-    points = model.search.points.vectors[:: -(-manifest.rows // _WARM_UP_ROWS)].copy()
-    model.answer_points(points[:1])
+    points = model.search.points.whole.take(np.arange(0, manifest.rows, -(-manifest.rows // _WARM_UP_ROWS)))
+    model.answer_points(points.take(slice(1)))
     started = time.thread_time()
     model.answer_points(points)
     seconds = max(time.thread_time() - started, 1e-6) / len(points)

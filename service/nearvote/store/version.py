@@ -117,7 +117,7 @@ def _open_files(folder: Path, manifest: Manifest, mapped: bool) -> Saved:
 def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, bytes], mode: SearchMode) -> Model:
     """The kernels do not check bounds, so whatever the manifest says of the arrays is checked before one runs."""
     arrays, flat = files.arrays, files.indexes["index"]
-    points = StoredPoints(vectors_of(flat), manifest.metric, arrays["index.next_copy"], flat)
+    points = StoredPoints.from_arrays(vectors_of(flat), manifest.metric, flat, arrays)
     rows, width = points.vectors.shape
 
     def saved(part: PartEntry) -> Saved:
@@ -130,7 +130,7 @@ def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, 
     if projection.width_for(encoder.width) != width:
         raise ValueError("features")
     predictor = load_predictor(manifest.predictor.name, saved(manifest.predictor), rows, len(manifest.classes))
-    if mode in ("auto", manifest.search.name):
+    if mode in ("auto", manifest.search.name) or points.terms:
         search = load_search(manifest.search.name, saved(manifest.search), points)
     else:
         search = exact_search(points, mode, predictor.k or 1)
@@ -155,8 +155,8 @@ def with_seen(version: Version) -> Model:
     model, id_column = version.model, version.manifest.provenance.id_column
     if model.seen or model.k is None:
         return model
-    vectors, numbers = model.search.points.vectors, model.origins.rows
+    points, numbers = model.search.points.whole, model.origins.rows
     columns = (id_column,) if id_column else ()
-    belonging = Belonging(copies=copies_belong_together(model.encoder, vectors), identifiers=columns, binding=columns)
+    belonging = Belonging(copies=copies_belong_together(model.encoder, points), identifiers=columns, binding=columns)
     keys = identifier_keys(model.origins.ids(np.arange(len(numbers)))).reshape(len(numbers), len(columns))
-    return replace(model, seen=Seen.of(belonging, vectors, keys, numbers, None))
+    return replace(model, seen=Seen.of(belonging, points, keys, numbers, None))

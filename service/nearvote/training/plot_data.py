@@ -10,6 +10,7 @@ from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Ints
 from nearvote.model.features.encoder import LARGEST
 from nearvote.model.model import Model
+from nearvote.model.points import Points
 from nearvote.model.principal_axes import principal_axes
 from nearvote.model.threads import map_blocks
 from nearvote.training.data.dataset import Dataset
@@ -72,7 +73,9 @@ def plot_data(model: Model, training: TrainingSet, curve: Curve | None, holdout:
     shown = shown_classes(training.data.class_counts()) if model.classes else None
     usable = np.flatnonzero(data.targets < len(model.classes)) if model.classes else np.arange(len(data))
     dots = sample_of(usable, _DOTS)
-    plots: Plots = {"projection": _plane(model, data.take(dots), shown)}
+    plots: Plots = {}
+    if not model.search.points.terms:  # No plane holds more than a trace of sparse text.
+        plots["projection"] = _plane(model, data.take(dots), shown)
     if holdout:
         actual, answers = data.targets[dots], holdout.answers.take(dots)
         predicted = answers.values if shown is None else shown_answers(actual, answers.winners, shown)
@@ -100,7 +103,7 @@ def _confusion_by_k(curve: Curve, score: Score) -> ConfusionByK:
 
 
 def _plane(model: Model, sample: Dataset, shown: Ints | None) -> Plane:
-    points = model.projection.apply(model.encoder.points_of(sample.rows)).astype(np.float64)
+    points = model.projection.apply(model.encoder.points_of(sample.rows)).dense.astype(np.float64)
     center = points.mean(axis=0)
     axes = np.pad(principal_axes(points - center, 2), ((0, 0), (0, 1)))[:, :2]
     cast = (points - center) @ axes
@@ -109,7 +112,7 @@ def _plane(model: Model, sample: Dataset, shown: Ints | None) -> Plane:
     low, high = low - margin, high + margin
     x, y = np.meshgrid(*(np.linspace(a, b, 2 * _GRID + 1)[1::2] for a, b in zip(low, high, strict=True)))
     plane = np.clip(center + np.stack([x.ravel(), y.ravel()], axis=1) @ axes.T, -LARGEST, LARGEST).astype(np.float32)
-    regions = concatenate(map_blocks(lambda block: model.answer_points(plane[block]), len(plane)))
+    regions = concatenate(map_blocks(lambda block: model.answer_points(Points(plane[block])), len(plane)))
     return {
         "x_range": [low[0], high[0]],
         "y_range": [low[1], high[1]],

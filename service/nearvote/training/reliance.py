@@ -12,7 +12,7 @@ from nearvote_client.rows import Rows
 MOST_FEATURES = 40
 _ROWS, _ROWS_IF_LARGE = 600, 250
 _LARGE = 2_000_000
-"""Rows x columns of a model in which a search is dear."""
+"""The numbers in a model's points, beyond which a search is dear."""
 
 
 def importances(model: Model, test: Dataset, unexplained: Floats) -> dict[str, float]:
@@ -22,7 +22,8 @@ def importances(model: Model, test: Dataset, unexplained: Floats) -> dict[str, f
     """
     places = np.sort(np.argsort(unexplained, kind="stable")[:MOST_FEATURES]).tolist()
     usable = np.flatnonzero(test.targets < len(model.classes)) if model.classes else np.arange(len(test))
-    most = _ROWS_IF_LARGE if model.search.points.vectors.size > _LARGE else _ROWS
+    stored = model.search.points
+    most = _ROWS_IF_LARGE if stored.vectors.size + (len(stored.terms.keys) if stored.terms else 0) > _LARGE else _ROWS
     data = test.take(sample_of(usable, min(most, block_rows(len(model.classes)))))
     if len(data) < 2 or not np.ptp(data.targets):
         return {}

@@ -131,7 +131,7 @@ def _fit(candidate: Candidate, data: Dataset, splitter: Splitter, inputs: Inputs
     """With its identifiers, and with what it remembers of its rows."""
     fit, id_column = candidate.fit(data, splitter), inputs.training.options.id
     model, rows = fit.model, fit.model.origins.rows
-    points = model.search.points.vectors if model.can_pass_over_rows else model.encoder.points_of(data.rows)
+    points = model.search.points.whole if model.can_pass_over_rows else model.encoder.points_of(data.rows)
     copies = copies_belong_together(model.encoder, points)
     belonging = Belonging(copies=copies, identifiers=inputs.identifiers, binding=inputs.splitting.binding)
     digests = digests_of(model.encoder, data.rows, data.numbers)
@@ -182,8 +182,9 @@ def _validation(inputs: Inputs, curve: Curve | None, winner: Candidate) -> Valid
 
 
 def _profile(model: Model, data: Dataset) -> Profile:
-    schema, sample = model.encoder.schema, data.rows.take(sample_of(np.arange(len(data)), PROFILE_ROWS))
-    return Profile.of(schema, schema.drift_values(schema.read(sample)))
+    encoder, sample = model.encoder, data.rows.take(sample_of(np.arange(len(data)), PROFILE_ROWS))
+    encoder = replace(encoder, lexicon=encoder.lexicon and encoder.lexicon.recurring())
+    return Profile.of(encoder.schema, encoder.drift_values_of(sample))
 
 
 def _provenance(inputs: Inputs, data: Dataset, summary: Summary, card: Scorecard) -> Provenance:

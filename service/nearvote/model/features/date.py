@@ -106,7 +106,7 @@ class DateFeature(ScaledFeature):
         )
         return FittedFeature(feature, weight=1.0 if telling else len(parts) and len(parts) ** -0.5)
 
-    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
+    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> Floats:
         """A gap stays at zero, which is equally far from every place on a circle."""
         rows = np.flatnonzero(~np.isnan(column.values))
         seconds = column.values[rows]
@@ -114,6 +114,7 @@ class DateFeature(ScaledFeature):
             points[rows, 2 * place : 2 * place + 2] = weight * _circle(name)[CYCLES[name].places(seconds)]
         if trend := self.trend:
             points[rows, -1] = weight * (np.clip(seconds, trend.low, trend.high) - trend.mean) / trend.std
+        return column.values
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         """That time passes is no drift."""

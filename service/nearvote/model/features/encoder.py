@@ -9,10 +9,12 @@ from typing import Any, NamedTuple, Self
 import numba
 import numpy as np
 
-from nearvote.model.arrays import Bools, Float32s, Floats, Ints
+from nearvote.model.arrays import Bools, Float32s, Floats, Ints, Keys
 from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, Feature, FitSettings, Metric
+from nearvote.model.features.lexicon import Lexicon
 from nearvote.model.features.schema import Cells, Schema
+from nearvote.model.points import NO_TERMS, Points, Terms
 from nearvote.model.saved import Arrays
 from nearvote.model.threads import map_blocks
 from nearvote_client.errors import InvalidInputError, InvalidRowError
@@ -24,13 +26,15 @@ LARGEST = 1e15
 
 MOST_COLUMNS = 50_000
 
+_ROWS_AT_ONCE = 8192
+
 _SCALED, _ONE_HOT = int(Encoding.SCALED), int(Encoding.ONE_HOT)
 
 
 class Encoded(NamedTuple):
-    points: Float32s
-    cells: Floats
-    """Rows x features, as `Schema.drift_values` gives them."""
+    points: Points
+    drift_values: Floats
+    """Rows x features: the numbers whose distribution is watched."""
     unseen: RowFeatures
     """For each row that has any, the features whose level did not occur in training."""
     missing: RowFeatures
@@ -40,8 +44,8 @@ class Encoded(NamedTuple):
     def joined(cls, parts: Sequence["Encoded"]) -> "Encoded":
         lengths = [len(part.points) for part in parts]
         return cls(
-            np.concatenate([part.points for part in parts]),
-            np.concatenate([part.cells for part in parts]),
+            Points.joined([part.points for part in parts]),
+            np.concatenate([part.drift_values for part in parts]),
             joined_row_features((part.unseen for part in parts), lengths),
             joined_row_features((part.missing for part in parts), lengths),
         )
@@ -63,6 +67,8 @@ class Encoder:
     """For each encoded column, how telling its word is. Empty means that texts become raw counts."""
     saturates: bool = False
     """Whether a value beyond LARGEST is clipped, not refused. Under the robust scale, training may have had one."""
+    lexicon: Lexicon | None = None
+    """There is one if any feature has terms."""
 
     @classmethod
     def fit(cls, schema: Schema, rows: Rows, settings: FitSettings) -> Self:
@@ -74,6 +80,8 @@ class Encoder:
         idf = np.concatenate([each.idf or np.ones(each.feature.width) for each in fitted])
         if len(idf) > MOST_COLUMNS:
             raise InvalidInputError(f"the features encode to {len(idf):,} columns, and the limit is {MOST_COLUMNS:,}")
+        with_terms = [place for place, each in enumerate(fitted) if each.feature.encoding == Encoding.TERMS]
+        texts = {place: ColumnValues(rows.values[:, place], rows.texts) for place in with_terms}
         return cls(
             replace(schema, features=tuple(each.feature for each in fitted)),
             settings.metric,
@@ -83,6 +91,7 @@ class Encoder:
             weight=np.array([each.weight for each in fitted], np.float64),
             idf=idf,
             saturates=settings.scale == "robust",
+            lexicon=Lexicon.of(texts) if texts else None,
         )
 
     def to_arrays(self) -> Arrays:
@@ -93,6 +102,7 @@ class Encoder:
             "scaler.weight": self.weight,
             "scaler.idf": self.idf,
             "scaler.saturates": np.array([self.saturates]),
+            **(self.lexicon.to_arrays() if self.lexicon else {}),
         }
 
     @classmethod
@@ -108,6 +118,7 @@ class Encoder:
             weight=arrays["scaler.weight"],
             idf=arrays["scaler.idf"],
             saturates=bool(np.any(arrays.get("scaler.saturates", False))),
+            lexicon=Lexicon.from_arrays(arrays),
         )
 
     @cached_property
@@ -126,43 +137,67 @@ class Encoder:
         `flag_missing` fills any gap. `clip` is for held-out rows of the training table, whose outliers must be scored.
         """
         cells = self.schema.read(rows, first_row)
-        points = np.zeros((len(cells.values), self.width), np.float32)
+        points, drift_values = Points(np.zeros((len(cells.values), self.width), np.float32)), cells.values
         clip = clip or self.saturates
-        refused, any_unseen, any_missing = _encode(cells.values, flag_missing, clip, points, *self._kernel_arrays)
+        refused, any_unseen, any_missing = _encode(cells.values, flag_missing, clip, points.dense, *self._kernel_arrays)
         if refused >= 0:
             raise self._refusal(cells, refused, first_row)
-        for place in self._self_encoding:
-            own = slice(self.starts[place], self.starts[place + 1])
-            column = ColumnValues(cells.values[:, place], cells.texts)
-            self.schema.features[place].encode(column, self.weight[place], self.idf[own], points[:, own])
+        if self._self_encoding:
+            drift_values, any_unseen = self._encode_others(cells, points), True
         if self.metric == "cosine":
-            _normalize(points)
-        values, unseen = self.schema.drift_values(cells), {}
-        if any_unseen or self._self_encoding:  # The kernel sees only the features that it encodes itself.
-            unseen = self._features_by_row((values == UNSEEN) & self.schema.can_be_unseen)
+            terms = points.terms or NO_TERMS
+            _normalize(points.dense, terms.starts, terms.values)
+        unseen = self._features_by_row((drift_values == UNSEEN) & self.schema.can_be_unseen) if any_unseen else {}
         missing = self._features_by_row(np.isnan(cells.values) & self._required) if any_missing else {}
-        return Encoded(points, values, unseen, missing)
+        return Encoded(points, drift_values, unseen, missing)
 
-    def points_of(self, rows: Rows) -> Float32s:
+    def points_of(self, rows: Rows) -> Points:
         """The points of any number of rows from the training table."""
-        points = np.empty((len(rows.values), self.width), np.float32)
+        dense = np.empty((len(rows.values), self.width), np.float32)
 
-        def fill(block: slice) -> None:
-            points[block] = self.encode(rows.take(block), flag_missing=True, clip=True).points
+        def fill(block: slice) -> Terms | None:
+            points = self.encode(rows.take(block), flag_missing=True, clip=True).points
+            dense[block] = points.dense
+            return points.terms
 
-        map_blocks(fill, len(points), threads=1, size=16_384)
-        return points
+        terms = [part for part in map_blocks(fill, len(dense), threads=1, size=_ROWS_AT_ONCE) if part]
+        return Points(dense, Terms.joined(terms) if terms else None)
+
+    def drift_values_of(self, rows: Rows) -> Floats:
+        """As `Encoded` has them, for any number of rows."""
+
+        def of_block(block: slice) -> Floats:
+            return self.encode(rows.take(block), flag_missing=True, clip=True).drift_values
+
+        if not self._self_encoding:
+            return self.schema.read(rows).values
+        return np.concatenate(map_blocks(of_block, len(rows.values), threads=1, size=_ROWS_AT_ONCE))
 
     def with_features(self, features: Iterable[Feature]) -> Self:
         return replace(self, schema=replace(self.schema, features=tuple(features)))
 
-    def forgetting(self, unused: Bools) -> Self:
-        """This encoder without the levels and words of those columns."""
+    def for_stored_rows(self, unused: Bools, used_keys: Keys) -> Self:
+        """This encoder without the levels and words of the `unused` columns, and knowing just the terms in use."""
         features = (
             feature.forgetting(unused[start:]) if weight else feature  # A constant's columns are zero anyway.
             for feature, start, weight in zip(self.schema.features, self.starts, self.weight, strict=False)
         )
-        return self.with_features(features)
+        return replace(self.with_features(features), lexicon=self.lexicon and self.lexicon.with_keys(used_keys))
+
+    def _encode_others(self, cells: Cells, points: Points) -> Floats:
+        """Adds to `points` the features that the kernel does not encode. Returns the drift values of all features."""
+        drift_values, terms = cells.values.copy(), []
+        for place in self._self_encoding:
+            feature, column = self.schema.features[place], ColumnValues(cells.values[:, place], cells.texts)
+            own, weight = slice(self.starts[place], self.starts[place + 1]), self.weight[place]
+            if self.lexicon and feature.encoding == Encoding.TERMS:
+                own_terms, drift_values[:, place] = self.lexicon.encode(column, place, weight)
+                points.dense[np.isnan(column.values), own] = weight
+                terms.append(own_terms)
+            else:
+                drift_values[:, place] = feature.encode(column, weight, self.idf[own], points.dense[:, own])
+        points.terms = Terms.added(terms) if terms else None
+        return drift_values
 
     def _features_by_row(self, flags: Bools) -> RowFeatures:
         by_row: RowFeatures = {}
@@ -182,7 +217,7 @@ class Encoder:
 
     @cached_property
     def _self_encoding(self) -> list[int]:
-        return [place for place, feature in enumerate(self.schema.features) if feature.encoding == Encoding.OWN]
+        return [place for place, feature in enumerate(self.schema.features) if feature.encoding >= Encoding.OWN]
 
     def _refusal(self, cells: Cells, cell: int, first_row: int) -> InvalidRowError:
         row, place = divmod(cell, cells.values.shape[1])
@@ -240,14 +275,18 @@ def _encode(
     return -1, any_unseen, any_missing
 
 
-@kernel(writes("float32", 2))
-def _normalize(points: Float32s) -> None:
-    for point in points:
+@kernel(writes("float32", 2), reads("int64"), writes("float32"))
+def _normalize(points: Float32s, term_starts: Ints, term_values: Float32s) -> None:
+    for row in range(len(points)):
+        point = points[row]
+        terms = term_values[term_starts[row] : term_starts[row + 1]] if len(term_values) else term_values
         squares = 0.0
-        for value in point:
-            squares += np.float64(value) ** 2
+        for part in (point, terms):
+            for value in part:
+                squares += np.float64(value) ** 2
         if squares == 0:
             point[-1] = squares = 1.0
         length = np.sqrt(squares)
-        for column in range(len(point)):
-            point[column] = point[column] / length
+        for part in (point, terms):
+            for column in range(len(part)):
+                part[column] = part[column] / length

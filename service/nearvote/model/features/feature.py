@@ -30,6 +30,8 @@ class Encoding(IntEnum):
     """The value is the number of the one column to set."""
     OWN = 2
     """The feature's `encode` writes its columns."""
+    TERMS = 3
+    """The value is a text, which the encoder's `Lexicon` turns into sparse columns. One dense column marks a gap."""
 
 
 class ColumnValues(NamedTuple):
@@ -68,7 +70,8 @@ class FitSettings(NamedTuple):
     metric: Metric
     scale: Scale
     max_levels: int
-    max_words: int
+    max_words: int | None
+    """Texts get a dense column for each of this many words. With None, they get sparse terms."""
     tells_of_target: Callable[[Ints, Ints], bool]
     """Takes some training rows and a bin for each. Says whether the target differs among the bins beyond chance."""
 
@@ -115,14 +118,17 @@ class Feature(ABC):
     is_prose: ClassVar[bool] = False
     is_slow: ClassVar[bool] = False
     """Whether its cells take milliseconds, and so are `prepared` many at a time and never on a server's loop."""
-    has_drift_values: ClassVar[bool] = False
-    """Whether its drift is measured on its `drift_values`, and not on its values."""
     usual_metric: ClassVar[Metric] = "euclidean"
     """The default metric for a table that has only features of this kind."""
 
     @property
+    def role(self) -> str:
+        """Its kind as users and callers know it, which says what a cell holds."""
+        return self.kind
+
+    @property
     def width(self) -> int:
-        """The number of its columns in a point."""
+        """The number of its dense columns in a point."""
         return 1
 
     @property
@@ -160,7 +166,7 @@ class Feature(ABC):
     def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
         """A caller's cell as this feature's value, or NaN if it is missing. Raises ValueError if it is neither.
 
-        Only a feature with its own encoding may return a text, which its `encode` then gets.
+        Only a feature with its own encoding, or with terms, may return a text.
         """
 
     @abstractmethod
@@ -197,12 +203,11 @@ class Feature(ABC):
     def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
         """Learn the encoding from training rows. It may overwrite `column.values`."""
 
-    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
-        """Write into `points`, which are this feature's zeroed columns. Called only for `Encoding.OWN`."""
-        raise NotImplementedError
+    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> Floats:
+        """Write into `points`, which are this feature's zeroed columns. Called only for `Encoding.OWN`.
 
-    def drift_values(self, column: ColumnValues) -> Floats:
-        """A number for each cell that `read` has given, and NaN for a gap. Called only if it `has_drift_values`."""
+        Returns each cell's drift value: a number whose distribution is watched, or NaN for a gap.
+        """
         raise NotImplementedError
 
     def drift_edges(self, values: Floats, count: int) -> Floats:

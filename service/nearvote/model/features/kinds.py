@@ -8,7 +8,7 @@ from nearvote.model.features.date import DateFeature
 from nearvote.model.features.embedding import EmbeddingFeature
 from nearvote.model.features.feature import Feature
 from nearvote.model.features.number import NumberFeature
-from nearvote.model.features.text import TextFeature
+from nearvote.model.features.text import TermsFeature, TextFeature
 from nearvote.model.features.vector import VectorFeature
 
 AnyFeature = (
@@ -18,6 +18,7 @@ AnyFeature = (
     | DurationFeature
     | CategoryFeature
     | TextFeature
+    | TermsFeature
     | VectorFeature
     | EmbeddingFeature
 )

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Floats
 from nearvote.model.features.cells import DecimalMark, spell_number
-from nearvote.model.features.feature import ColumnValues, Encoding, Feature
+from nearvote.model.features.feature import Encoding, Feature
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
 from nearvote_client.names import INDEX_NAMES, Names, places_of
 from nearvote_client.rows import Rows, from_vectors
@@ -60,10 +60,6 @@ class Schema:
         return np.array([feature.takes_numbers for feature in self.features])
 
     @cached_property
-    def _with_drift_values(self) -> list[int]:
-        return [place for place, feature in enumerate(self.features) if feature.has_drift_values]
-
-    @cached_property
     def _known_cells(self) -> list[Mapping[str | float, float]]:
         return [feature.known_cells for feature in self.features]
 
@@ -102,15 +98,6 @@ class Schema:
             values[chosen, place] = list(map(codes.get, cells))
             is_text[chosen, place] = ~np.isnan(values[chosen, place])
         return rows._replace(values=values, is_text=is_text, texts=list(texts))
-
-    def drift_values(self, cells: Cells) -> Floats:
-        """Rows x features: the numbers whose distribution is watched."""
-        if not self._with_drift_values:
-            return cells.values
-        values = cells.values.copy()
-        for place in self._with_drift_values:
-            values[:, place] = self.features[place].drift_values(ColumnValues(cells.values[:, place], cells.texts))
-        return values
 
     def _in_order(self, rows: Rows, first_row: int) -> Rows:
         width = rows.values.shape[1]

@@ -1,4 +1,4 @@
-"""Prose, as unit-length TF-IDF over its commonest words."""
+"""Prose, by its words. k-NN takes them as sparse terms; other models get dense columns for the commonest."""
 
 import math
 import re
@@ -11,26 +11,70 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats
 from nearvote.model.features.cells import DecimalMark, spell_number
-from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, FitSettings, FittedFeature
+from nearvote.model.features.feature import (
+    UNSEEN,
+    ColumnValues,
+    Encoding,
+    Feature,
+    FitSettings,
+    FittedFeature,
+    TableColumn,
+)
 from nearvote.model.features.vocabulary import VocabularyFeature, commonest, count_texts
-from nearvote.model.features.words import words_of
+from nearvote.model.features.words import LEAST_KNOWN, words_of
 
 _WORD_IN_FORMAT_1 = re.compile(r"\w+")
-_LEAST_KNOWN = 0.2
-"""A text with a smaller share of known words counts as unseen. A number or a name in it may be known by chance."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextFeature(VocabularyFeature):
+class ProseFeature(Feature):
+    expected = "a text"
+    is_prose = True
+    usual_metric = "cosine"
+
+    @property
+    def role(self) -> str:
+        return "text"
+
+    def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
+        if not isinstance(cell, str):
+            return spell_number(cell)
+        return cell if cell.strip() and not self.is_gap_marker(cell) else math.nan
+
+    def read_column(self, column: TableColumn) -> ColumnValues:
+        return self.texts_of(column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermsFeature(ProseFeature):
+    """It stores no word. The encoder's `Lexicon` knows their hashes."""
+
+    kind: Literal["terms"] = "terms"
+
+    encoding = Encoding.TERMS
+
+    @property
+    def can_be_unseen(self) -> bool:
+        return True
+
+    def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
+        return FittedFeature(self, math.nan)
+
+    def drift_edges(self, values: Floats, count: int) -> Floats:
+        """The lexicon gives the numbers of the bins, from UNSEEN up."""
+        return np.arange(count, dtype=np.float64) - 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextFeature(ProseFeature, VocabularyFeature):
+    """Unit-length TF-IDF over the commonest words."""
+
     kind: Literal["text"] = "text"
     is_format_1: bool = False
     """Then its words were runs of letters without any marks, and no text is unseen."""
 
     encoding = Encoding.OWN
-    expected = "a text"
     is_sparse = True
-    is_prose = True
-    usual_metric = "cosine"
 
     @property
     def width(self) -> int:
@@ -42,10 +86,6 @@ class TextFeature(VocabularyFeature):
         return len(self.levels)
 
     @property
-    def has_drift_values(self) -> bool:  # type: ignore[override]
-        return not self.is_format_1
-
-    @property
     def can_be_unseen(self) -> bool:
         return not self.is_format_1
 
@@ -53,12 +93,10 @@ class TextFeature(VocabularyFeature):
     def _word_columns(self) -> dict[str, int]:
         return {word: column for column, word in enumerate(self.levels) if word}
 
-    def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
-        if not isinstance(cell, str):
-            return spell_number(cell)
-        return cell if cell.strip() and not self.is_gap_marker(cell) else math.nan
-
     def fit(self, column: ColumnValues, settings: FitSettings) -> FittedFeature:
+        if settings.max_words is None:
+            sparse = TermsFeature(name=self.name, optional=self.optional, gap_markers=self.gap_markers)
+            return sparse.fit(column, settings)
         counts, documents = count_texts(column), Counter[str]()
         for text, count in counts.items():
             documents.update(dict.fromkeys(self._words_of(text), count) if count > 1 else set(self._words_of(text)))
@@ -66,11 +104,17 @@ class TextFeature(VocabularyFeature):
         idf = [1 + math.log((1 + counts.total()) / (1 + documents[word])) for word in words]
         return FittedFeature(replace(self, levels=tuple(words)), math.nan, idf=(*idf, 1.0))
 
-    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
-        """With unit length, two unrelated texts differ as much as two levels of a category. Without `idf`, counts."""
+    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> Floats:
+        """With unit length, two unrelated texts differ as much as two levels of a category. Without `idf`, counts.
+
+        The drift value is the share of a text's words that are known, which falls with a new language or topic.
+        """
+        known_shares = np.full(len(column.values), np.nan)
         for row, code in enumerate(column.values.tolist()):
-            words = () if math.isnan(code) else self._words_of(column.texts[int(code)])
+            words = [] if math.isnan(code) else self._words_of(column.texts[int(code)])
             counts = Counter(self._word_columns[word] for word in words if word in self._word_columns)
+            if not math.isnan(code):
+                known_shares[row] = counts.total() / max(len(words), 1)
             amounts: list[float] = list(counts.values())
             if len(idf):
                 counts = counts or Counter([self.width - 1])
@@ -78,14 +122,7 @@ class TextFeature(VocabularyFeature):
                 scale = weight / math.hypot(*amounts)
                 amounts = [amount * scale for amount in amounts]
             points[row, list(counts)] = amounts
-
-    def drift_values(self, column: ColumnValues) -> Floats:
-        """The share of each text's words that are known, which falls with a new language or topic, or UNSEEN."""
-        shares = np.full(len(column.values), np.nan)
-        for row in np.flatnonzero(~np.isnan(column.values)).tolist():
-            words = self._words_of(column.texts[int(column.values[row])])
-            shares[row] = sum(word in self._word_columns for word in words) / max(len(words), 1)
-        return np.where(shares < _LEAST_KNOWN, UNSEEN, shares)
+        return column.values if self.is_format_1 else np.where(known_shares < LEAST_KNOWN, UNSEEN, known_shares)
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         """Few and wide bins, since the training rows know more of their own words than later rows will."""

@@ -44,7 +44,6 @@ class VectorFeature(Feature):
     encoding = Encoding.OWN
     expected = "a list of numbers"
     is_sent_as_text = False
-    has_drift_values = True
     usual_metric = "cosine"
 
     @property
@@ -97,18 +96,20 @@ class VectorFeature(Feature):
         spread = float(deviations.sum() if settings.metric == "manhattan" else np.linalg.norm(deviations))
         return FittedFeature(feature, weight=1 / spread if spread and settings.scale != "none" else 1.0)
 
-    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> None:
+    def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> Floats:
         """It is not centered, since cosine measures from the origin."""
-        points[:] = np.clip(self._matrix(column) * np.float64(weight), -_LARGEST, _LARGEST)
+        vectors = self._matrix(column).astype(np.float64)
+        points[:] = np.clip(vectors * weight, -_LARGEST, _LARGEST)
+        return np.where(np.isnan(column.values), np.nan, self._drift_bins(vectors))
 
-    def drift_values(self, column: ColumnValues) -> Floats:
+    def _drift_bins(self, vectors: Floats) -> Floats:
         """A bin for each side of the axes, which shows a new mix of topics. Two more are for unusual distances."""
-        offsets, (near, far) = self._matrix(column).astype(np.float64) - self._center, self.usual_distances
+        offsets, (near, far) = vectors - self._center, self.usual_distances
         distances, sides = np.linalg.norm(offsets, axis=1), np.zeros(len(offsets))
         for place, axis in enumerate(self._axes):
             sides += 2**place * ((offsets * axis).sum(axis=1) > 0)
-        bins = np.select([distances < near, distances > far], [2**_DRIFT_AXES, 2**_DRIFT_AXES + 1], sides)
-        return np.where(np.isnan(column.values), np.nan, bins)
+        sides[distances > far], sides[distances < near] = 2**_DRIFT_AXES + 1, 2**_DRIFT_AXES
+        return sides
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         return np.arange(count, dtype=np.float64) + 0.5

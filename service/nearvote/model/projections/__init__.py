@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from nearvote.model.arrays import Float32s
+from nearvote.model.arrays import Keys
+from nearvote.model.points import Points
 from nearvote.model.saved import Saved, loader_of
 
 
@@ -20,7 +21,10 @@ class Projection(Protocol):
     def width_for(self, encoded_width: int) -> int:
         """The columns of its output. Raises ValueError if it cannot take points of that width."""
 
-    def apply(self, points: Float32s) -> Float32s: ...
+    def apply(self, points: Points) -> Points: ...
+
+    def keeping_terms(self, keys: Keys) -> "Projection":
+        """Without what it knows of any other terms, which no stored row has any more."""
 
     def save(self) -> Saved: ...
 

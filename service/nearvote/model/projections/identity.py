@@ -1,6 +1,7 @@
 """The plain model searches among the encoder's own points."""
 
-from nearvote.model.arrays import Float32s
+from nearvote.model.arrays import Keys
+from nearvote.model.points import Points
 from nearvote.model.saved import Saved
 
 
@@ -11,8 +12,11 @@ class Identity:
     def width_for(self, encoded_width: int) -> int:
         return encoded_width
 
-    def apply(self, points: Float32s) -> Float32s:
+    def apply(self, points: Points) -> Points:
         return points
+
+    def keeping_terms(self, keys: Keys) -> "Identity":
+        return self
 
     def save(self) -> Saved:
         return Saved()

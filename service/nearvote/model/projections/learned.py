@@ -1,11 +1,12 @@
 """A space that was learnt from the targets: a network's coordinates, and beside them any boosted trees' scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearvote.model.arrays import Float32s
+from nearvote.model.arrays import Keys
 from nearvote.model.forest import Forest
+from nearvote.model.points import Points
 from nearvote.model.projections.network import Network
 from nearvote.model.saved import Record, Saved
 
@@ -29,11 +30,15 @@ class LearnedSpace:
             raise ValueError("features")
         return self.network.width + (len(self.forest.bias) if self.forest else 0)
 
-    def apply(self, points: Float32s) -> Float32s:
+    def apply(self, points: Points) -> Points:
         coordinates = self.network.coordinates(points)
-        if self.forest is None:
-            return coordinates
-        return np.concatenate([coordinates, self.forest.scores(points)], axis=1, dtype=np.float32)
+        if self.forest:
+            coordinates = np.concatenate([coordinates, self.forest.scores(points.dense)], axis=1, dtype=np.float32)
+        return Points(coordinates)
+
+    def keeping_terms(self, keys: Keys) -> "LearnedSpace":
+        terms = self.network.terms
+        return replace(self, network=replace(self.network, terms=terms and terms.keeping(keys)))
 
     def save(self) -> Saved:
         arrays = {**self.network.to_arrays(), **(self.forest.to_arrays() if self.forest else {})}

@@ -11,6 +11,8 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
+from nearvote.model.points import Points
+from nearvote.model.projections.term_vectors import TermVectors
 from nearvote.model.saved import Arrays
 
 _BEYOND = 5.0
@@ -30,25 +32,31 @@ class Network:
     """Hidden units x coordinates."""
     per_deviation: Float32s
     """For each column, 1 / its standard deviation, or 0 if a value beyond its knots means nothing."""
+    terms: TermVectors | None = None
 
     @property
     def width(self) -> int:
         """The curves are flat beyond their knots. So that a far row stays novel, a last coordinate says how far."""
         return self.output.shape[1] + 1
 
-    def coordinates(self, points: Float32s) -> Float32s:
+    def coordinates(self, points: Points) -> Float32s:
         """A row's sums have one order, whatever the batch."""
         coordinates, sums = np.empty((len(points), self.width), np.float32), np.empty(len(self.bias), np.float32)
-        _project(
-            points, self.starts, self.knots, self.heights, self.bias, self.output, self.per_deviation, sums, coordinates
-        )
+        curves = self.starts, self.knots, self.heights
+        _project(points.dense, *curves, self.bias, self.output, self.per_deviation, sums, coordinates)
+        if self.terms and points.terms:
+            self.terms.add_to(coordinates, points.terms)
         return coordinates
 
     def scaled(self, factor: float) -> Self:
         """The last coordinate stays as it is."""
         by_sum = np.where(np.arange(len(self.bias)) < len(self.output), 1, factor).astype(np.float32)
         return replace(
-            self, heights=self.heights * by_sum, bias=self.bias * by_sum, output=self.output * np.float32(factor)
+            self,
+            heights=self.heights * by_sum,
+            bias=self.bias * by_sum,
+            output=self.output * np.float32(factor),
+            terms=self.terms and self.terms.scaled(factor),
         )
 
     def to_arrays(self) -> Arrays:
@@ -59,6 +67,7 @@ class Network:
             "space.bias": self.bias,
             "space.output": self.output,
             "space.per_deviation": self.per_deviation,
+            **(self.terms.to_arrays() if self.terms else {}),
         }
 
     @classmethod
@@ -74,7 +83,9 @@ class Network:
             or len(per_deviation) != len(counts)
         ):
             raise ValueError("network")
-        return cls(starts, knots, heights, bias, output, per_deviation)
+        return cls(
+            starts, knots, heights, bias, output, per_deviation, TermVectors.from_arrays(arrays, output.shape[1])
+        )
 
 
 @step()

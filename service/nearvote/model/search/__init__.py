@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
-from nearvote.model.arrays import Float32s, Ints
+from nearvote.model.arrays import Ints
 from nearvote.model.saved import Saved, loader_of
 
 if TYPE_CHECKING:
+    from nearvote.model.points import Points
     from nearvote.model.search.distance import SearchResult, StoredPoints
 
 SearchMode = Literal["auto", "flat", "pruned"]
@@ -21,10 +22,10 @@ class Search(Protocol):
     """The name of its module in this package, which has a function `load_saved(saved, points)`."""
     points: "StoredPoints"
 
-    def nearest(self, queries: Float32s, k: int) -> "SearchResult":
+    def nearest(self, queries: "Points", k: int) -> "SearchResult":
         """The k nearest points to each query. `k` must not exceed the number of points."""
 
-    def visiting_order(self, queries: Float32s) -> Ints:
+    def visiting_order(self, queries: "Points") -> Ints:
         """The order in which many queries are quickest to search."""
         return np.arange(len(queries))
 

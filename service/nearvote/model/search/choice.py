@@ -1,4 +1,4 @@
-"""Picks between the two exact searches. The pick changes speed, never answers."""
+"""Picks among the exact searches. The pick changes speed, never answers."""
 
 from nearvote.model.search import Search, SearchMode
 from nearvote.model.search.distance import StoredPoints
@@ -12,6 +12,10 @@ _PROBES = 48
 
 def exact_search(points: StoredPoints, mode: SearchMode, k: int, small: int = SMALL_TABLE) -> Search:
     """Under `auto`, prune if that takes less work on a sample. Work is counted, not timed, so the pick repeats."""
+    if points.terms:
+        from nearvote.model.search.inverted import InvertedSearch
+
+        return InvertedSearch(points)
     count, width = points.vectors.shape
     if mode == "flat" or (mode == "auto" and count < small):
         return FlatSearch(points)

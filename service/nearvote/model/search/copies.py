@@ -19,9 +19,9 @@ def row_hashes(matrix: Any) -> Digests:
     return hashes
 
 
-def count_distinct_rows(matrix: Any) -> int:
+def count_distinct(hashes: Digests) -> int:
     """By sorting, which for many distinct values is several times quicker than `numpy.unique`."""
-    return 1 + int(np.count_nonzero(np.diff(np.sort(row_hashes(matrix)))))
+    return 1 + int(np.count_nonzero(np.diff(np.sort(hashes))))
 
 
 def are_few_combinations(distinct: int, rows: int, levels: Iterable[int]) -> bool:

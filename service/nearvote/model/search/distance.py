@@ -9,6 +9,8 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.features.feature import Metric
+from nearvote.model.points import Points, Terms
+from nearvote.model.saved import Arrays
 from nearvote.model.search.copies import chain_copies
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
@@ -36,10 +38,24 @@ class StoredPoints:
     """Chains the rows of a much-repeated point in ascending order, ending in -1. Empty if there are none."""
     index: Any = None
     """A flat Faiss index of `vectors`, if there is one already."""
+    terms: Terms | None = None
 
     @classmethod
-    def of(cls, vectors: Float32s, metric: Metric) -> "StoredPoints":
-        return cls(vectors, metric, chain_copies(vectors))
+    def of(cls, points: Points, metric: Metric) -> "StoredPoints":
+        next_copy = np.empty(0, np.int32) if points.terms else chain_copies(points.dense)
+        return cls(points.dense, metric, next_copy, terms=points.terms)
+
+    @property
+    def whole(self) -> Points:
+        return Points(self.vectors, self.terms)
+
+    def to_arrays(self) -> Arrays:
+        """The vectors are not among them, since they are saved as a Faiss index."""
+        return {"index.next_copy": self.next_copy, **(self.terms.to_arrays("terms") if self.terms else {})}
+
+    @classmethod
+    def from_arrays(cls, vectors: Float32s, metric: Metric, index: Any, arrays: Arrays) -> "StoredPoints":
+        return cls(vectors, metric, arrays["index.next_copy"], index, Terms.from_arrays("terms", arrays, len(vectors)))
 
     def leaders(self) -> Ints:
         """The rows that a search has to look at. The others follow in their chains."""
@@ -58,31 +74,59 @@ class StoredPoints:
 
 
 @step()
-def _term(metric: int, x: Float32s, y: Float32s, column: int) -> float:
+def _gap_size(metric: int, x: Float32s, y: Float32s, column: int) -> float:
     gap = np.float64(x[np.uint64(column)]) - np.float64(y[np.uint64(column)])
     return abs(gap) if metric == MANHATTAN else gap * gap
 
 
 @step()
-def _distance(metric: int, x: Float32s, y: Float32s) -> float:
-    # The order of addition is fixed. Up to 128 columns it is the order of numpy.sum.
+def total_of(metric: int, x: Float32s, y: Float32s) -> float:
+    """The sum over the dense columns. The order of addition is fixed, and up to 128 columns is that of numpy.sum."""
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
     whole = len(x) // 8 * 8
     for column in range(0, whole, 8):
-        s0 += _term(metric, x, y, column)
-        s1 += _term(metric, x, y, column + 1)
-        s2 += _term(metric, x, y, column + 2)
-        s3 += _term(metric, x, y, column + 3)
-        s4 += _term(metric, x, y, column + 4)
-        s5 += _term(metric, x, y, column + 5)
-        s6 += _term(metric, x, y, column + 6)
-        s7 += _term(metric, x, y, column + 7)
+        s0 += _gap_size(metric, x, y, column)
+        s1 += _gap_size(metric, x, y, column + 1)
+        s2 += _gap_size(metric, x, y, column + 2)
+        s3 += _gap_size(metric, x, y, column + 3)
+        s4 += _gap_size(metric, x, y, column + 4)
+        s5 += _gap_size(metric, x, y, column + 5)
+        s6 += _gap_size(metric, x, y, column + 6)
+        s7 += _gap_size(metric, x, y, column + 7)
     total = ((s0 + s1) + (s2 + s3)) + ((s4 + s5) + (s6 + s7))
     for column in range(whole, len(x)):
-        total += _term(metric, x, y, column)
+        total += _gap_size(metric, x, y, column)
+    return total
+
+
+@step()
+def distance_of(metric: int, total: float) -> float:
     if metric == EUCLIDEAN:
         return np.sqrt(total)
     return total / 2 if metric == COSINE else total  # between unit vectors, 1 - cos = |x - y|^2 / 2
+
+
+@step()
+def total_within(metric: int, distance: float) -> float:
+    """No larger total gives that distance or less."""
+    if metric == EUCLIDEAN:
+        return distance * distance * (1 + 2.0**-50)
+    return 2 * distance if metric == COSINE else distance
+
+
+@step()
+def insert(row: int, distance: float, rows: Ints, distances: Floats, count: int) -> bool:
+    """Put a row among the ordered neighbours, of which `count` are filled. Returns whether it is near enough."""
+    place = count
+    while place > 0 and (
+        distances[place - 1] > distance or (distances[place - 1] == distance and rows[place - 1] > row)
+    ):
+        if place < len(rows):
+            rows[place], distances[place] = rows[place - 1], distances[place - 1]
+        place -= 1
+    if place < len(rows):
+        rows[place], distances[place] = row, distance
+    return place < len(rows)
 
 
 @kernel(
@@ -101,23 +145,12 @@ def keep_nearest(
     count: int,
 ) -> int:
     """Merge candidates into one query's ordered neighbours, of which `count` are filled. Returns the new count."""
-    k = len(rows)
     for row in candidates:
         if row < 0:  # Faiss pads short results with -1, which NumPy would read as the last row.
             continue
-        distance = _distance(metric, query, vectors[row])
-        while row >= 0:
-            place = count
-            while place > 0 and (
-                distances[place - 1] > distance or (distances[place - 1] == distance and rows[place - 1] > row)
-            ):
-                if place < k:
-                    rows[place], distances[place] = rows[place - 1], distances[place - 1]
-                place -= 1
-            if place == k:
-                break
-            rows[place], distances[place] = row, distance
-            count = min(count + 1, k)
+        distance = distance_of(metric, total_of(metric, query, vectors[row]))
+        while row >= 0 and insert(row, distance, rows, distances, count):
+            count = min(count + 1, len(rows))
             row = next_copy[row] if len(next_copy) else -1
     return count
 

@@ -10,6 +10,7 @@ import numpy as np
 from nearvote.model.arrays import Bools, Float32s, Floats, Ints
 from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.features.feature import Metric
+from nearvote.model.points import Points
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, SearchResult, StoredPoints
@@ -49,12 +50,12 @@ class FlatSearch(Search):
             self._index = flat_index(points.vectors[self._leaders], points.metric)
         self._size: int = self._index.ntotal
 
-    def nearest(self, queries: Float32s, k: int) -> SearchResult:
-        width = queries.shape[1]
-        if len(queries) < product_rows(width):
-            return self._fetch(queries, k, first_fetch(k))
+    def nearest(self, queries: Points, k: int) -> SearchResult:
+        count, width = queries.dense.shape
+        if count < product_rows(width):
+            return self._fetch(queries.dense, k, first_fetch(k))
         with matrix_products(width):
-            return self._fetch(queries, k, first_fetch(k))
+            return self._fetch(queries.dense, k, first_fetch(k))
 
     def _fetch(self, queries: Float32s, k: int, fetch: int) -> SearchResult:
         if fetch >= self._size or fetch > max(_WIDEST_FETCH, 2 * k + 4):

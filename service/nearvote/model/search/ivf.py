@@ -6,7 +6,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from nearvote.model.arrays import Float32s
+from nearvote.model.points import Points
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.choice import exact_search
@@ -30,7 +30,7 @@ class IvfSearch(Search):
         self.points, self.index = points, index
         # Faiss's own choice of lists would round differently alone and in a batch.
         centroids = index.quantizer.reconstruct_n(0, index.nlist)
-        self._lists = exact_search(StoredPoints.of(centroids, points.metric), "pruned", index.nprobe)
+        self._lists = exact_search(StoredPoints.of(Points(centroids), points.metric), "pruned", index.nprobe)
 
     @classmethod
     def build(cls, points: StoredPoints, seed: int) -> "IvfSearch":
@@ -60,19 +60,21 @@ class IvfSearch(Search):
         search = cls(points, faiss.IndexIVFFlat(quantizer, quantizer.d, quantizer.ntotal, quantizer.metric_type))
         rows = points.leaders()
         vectors = points.vectors[rows]
-        homes = np.concatenate(map_blocks(lambda block: search._lists.nearest(vectors[block], 1).rows, len(rows)))
+        homes = np.concatenate(
+            map_blocks(lambda block: search._lists.nearest(Points(vectors[block]), 1).rows, len(rows))
+        )
         pointers = faiss.swig_ptr(vectors), faiss.swig_ptr(rows), faiss.swig_ptr(homes)
         on_one_thread(search.index.add_core, len(rows), *pointers)
         return search
 
-    def nearest(self, queries: Float32s, k: int) -> SearchResult:
+    def nearest(self, queries: Points, k: int) -> SearchResult:
         lists = self._lists.nearest(queries, self.index.nprobe).rows
-        _, candidates = on_one_thread(self.index.search_preassigned, queries, first_fetch(k), lists, None)
-        found = self.points.rerank(queries, candidates, k)
+        _, candidates = on_one_thread(self.index.search_preassigned, queries.dense, first_fetch(k), lists, None)
+        found = self.points.rerank(queries.dense, candidates, k)
         short = np.flatnonzero(np.isinf(found.distances[:, -1]))
         if len(short):
             everything = self.points.leaders()[np.newaxis]
-            found.rows[short], found.distances[short] = self.points.rerank(queries[short], everything, k)
+            found.rows[short], found.distances[short] = self.points.rerank(queries.dense[short], everything, k)
         return found
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Int32s, Ints
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
+from nearvote.model.points import Points
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.choice import SMALL_TABLE, exact_search
@@ -83,8 +84,8 @@ class PrunedSearch(Search):
     def __reduce__(self) -> tuple[Any, ...]:
         return PrunedSearch, (self.points, self.tree)  # Pickling would lose that the arrays are read-only.
 
-    def nearest(self, queries: Float32s, k: int) -> SearchResult:
-        return self.search(queries, k)[0]
+    def nearest(self, queries: Points, k: int) -> SearchResult:
+        return self.search(queries.dense, k)[0]
 
     def search(self, queries: Float32s, k: int) -> tuple[SearchResult, int]:
         """The neighbours, and the work that they took, in coordinates read."""
@@ -93,9 +94,9 @@ class PrunedSearch(Search):
         metric = METRICS.index(points.metric)
         return found, _walk(metric, queries, placed, points.vectors, points.next_copy, self.tree, scratch, found)
 
-    def visiting_order(self, queries: Float32s) -> Ints:
+    def visiting_order(self, queries: Points) -> Ints:
         """An order in which consecutive queries read the same leaves, which then stay in the cache."""
-        return self._place(queries, sort=True).order
+        return self._place(queries.dense, sort=True).order
 
     def rebuilt(self, points: StoredPoints, k: int) -> Search:
         """A table that was given a tree although it is small keeps one."""

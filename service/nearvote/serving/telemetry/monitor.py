@@ -84,7 +84,7 @@ def _count_rows(
 ) -> Any:
     """Returns the rows' counts in the bins of the training profile."""
     name, model = loaded.name, loaded.model
-    bins = loaded.profile.histogram(np.concatenate([block.cells for block in encoded]))
+    bins = loaded.profile.histogram(np.concatenate([block.drift_values for block in encoded]))
     _observe(counts, "search_rows", name, [len(block.points) for block in encoded])
     counts["rows", name] += int(bins[0].sum())
     counts["review_rows", name] += int(np.concatenate([block.needs_review for block in answers]).sum())

@@ -30,7 +30,9 @@ def obstacle(data: Dataset) -> str | None:
 def fit(settings: Settings, data: Dataset, splitter: Splitter | None, options: FitOptions) -> FittedChallenger:
     encoder = fit_encoder(data, options, "euclidean", options.scale or "robust")
     examples = Examples.of(encoder, data, options)
-    boosting = Boosting(encoder.points_of(data.rows), examples.y, examples.weights, len(data.classes), options.seed)
+    boosting = Boosting(
+        encoder.points_of(data.rows).dense, examples.y, examples.weights, len(data.classes), options.seed
+    )
     split, rounds = splitter and splitter.hold_out(_STOPPING_SHARE), _ROUNDS_WITHOUT_THEM
     if split and min(map(len, split)) >= _FEWEST_STOPPING_ROWS:
         rounds = boosting.stopped_early(split).num_boosted_rounds()

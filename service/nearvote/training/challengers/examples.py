@@ -35,10 +35,12 @@ class Examples:
     @classmethod
     def of(cls, encoder: Encoder, data: Dataset, options: FitOptions) -> "Examples":
         if any(feature.is_sparse for feature in data.schema.features):
-            blocks = map_blocks(lambda rows: sparse.csr_matrix(encoder.points_of(data.rows.take(rows))), len(data), 1)
+            blocks = map_blocks(
+                lambda rows: sparse.csr_matrix(encoder.points_of(data.rows.take(rows)).dense), len(data), 1
+            )
             x = sparse.vstack(blocks, format="csr", dtype=np.float64)
         else:
-            x = encoder.points_of(data.rows).astype(np.float64)
+            x = encoder.points_of(data.rows).dense.astype(np.float64)
         weights = row_weights(data, options)
         weights = weights / weights.mean() if len(weights) else np.ones(len(data))
         if data.classes:

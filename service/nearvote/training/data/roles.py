@@ -70,8 +70,7 @@ def assign_roles(table: Table, target: Target, options: FitOptions) -> list[Role
         if earlier != claim and {earlier, claim} & {"target", *FEATURE_KINDS}:
             raise InvalidInputError(f"column {quoted(column)} cannot be both {earlier} and {claim}")
     roles = [Role(column, claimed[column]) if column in claimed else _infer(table, column) for column in table.columns]
-    if not any(role.role in FEATURE_KINDS for role in roles):
-        roles = [_as_prose(table, role) or role for role in roles]
+    roles = [_as_prose(table, role) or role for role in roles]
     if not any(role.role in FEATURE_KINDS for role in roles):
         roles = [Role(role.column, "number") if role.reason == _ROW_NUMBERS else role for role in roles]
     if not any(role.role in FEATURE_KINDS for role in roles):
@@ -127,7 +126,7 @@ def _as_prose(table: Table, role: Role) -> Role | None:
     words, plain_words = (texts.str.count_matches(pattern).sum() for pattern in (r"\w+", _PLAIN_WORD))
     if np.median([len(words_of(text)) for text in texts]) < _FEWEST_WORDS_OF_PROSE or 2 * plain_words < words:
         return None
-    return Role(role.column, "text", "prose, and the only column to learn from", "--embed")
+    return Role(role.column, "text", "prose", "--embed or --ignore")
 
 
 def _recur(table: Table, column: str) -> bool:

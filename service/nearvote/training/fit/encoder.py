@@ -11,11 +11,18 @@ from nearvote.model.predictors.vote import balance
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 
+_DENSE_WORDS = 1000
 
-def fit_encoder(data: Dataset, options: FitOptions, metric: Metric, scale: Scale | None = None) -> Encoder:
-    """Without a `scale`, it has the one that the options ask for."""
-    scale = scale or options.scale or "standard"
-    settings = FitSettings(metric, scale, options.max_levels, options.max_words, partial(_tells_of_target, data))
+
+def fit_encoder(
+    data: Dataset, options: FitOptions, metric: Metric, scale: Scale | None = None, *, takes_terms: bool = False
+) -> Encoder:
+    """Without a `scale`, it has the one that the options ask for. Only k-NN `takes_terms`, which are sparse."""
+    scale, max_words = (
+        scale or options.scale or "standard",
+        options.max_words or (None if takes_terms else _DENSE_WORDS),
+    )
+    settings = FitSettings(metric, scale, options.max_levels, max_words, partial(_tells_of_target, data))
     return Encoder.fit(data.schema, data.rows, settings)
 
 

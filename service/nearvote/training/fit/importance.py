@@ -23,6 +23,6 @@ def feature_importances(data: Dataset, options: FitOptions, threads: int | None)
         n_estimators=48, max_features="sqrt", min_samples_leaf=3, n_jobs=threads or cores(), random_state=options.seed
     )
     weights = row_weights(data, options)
-    forest.fit(encoder.points_of(data.rows), data.targets, sample_weight=weights if len(weights) else None)
+    forest.fit(encoder.points_of(data.rows).dense, data.targets, sample_weight=weights if len(weights) else None)
     importances = np.add.reduceat(forest.feature_importances_, encoder.starts[:-1])
     return np.maximum(importances / (importances.max() or 1), _LEAST_IMPORTANCE)

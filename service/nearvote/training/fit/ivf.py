@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearvote.model.arrays import Float32s
+from nearvote.model.points import Points
 from nearvote.model.predictors import Outcomes
 from nearvote.model.predictors.vote import Vote
 from nearvote.model.search import Search
@@ -32,6 +32,8 @@ class Approximation(NamedTuple):
 def approximate(original: Search, vote: Vote, splitter: Splitter, recall: float) -> Approximation:
     """An index over the same points that reaches that recall. A table too small to gain keeps its exact search."""
     points = original.points
+    if points.terms:
+        return Approximation(original, None, ["The search stays exact, since IVF cannot hold sparse text."])
     held_in, held_out = replace(splitter, times=None).hold_out(min(0.1, _PROBE_ROWS / len(points.vectors)))
     if list_count(len(points.leaders())) < _FEWEST_LISTS or len(held_in) < vote.k or not len(held_out):
         needed = _FEWEST_LISTS * ROWS_PER_LIST
@@ -40,7 +42,10 @@ def approximate(original: Search, vote: Vote, splitter: Splitter, recall: float)
 
     # A row in the index would always find itself, so recall is measured with the probing rows taken out.
     search = IvfSearch.build(points, splitter.seed)
-    queries, rest = points.vectors[held_out[:_PROBE_ROWS]], StoredPoints.of(points.vectors[held_in], points.metric)
+    queries, rest = (
+        points.whole.take(held_out[:_PROBE_ROWS]),
+        StoredPoints.of(points.whole.take(held_in), points.metric),
+    )
     trial, exact = search.over(rest), exact_search(rest, "auto", vote.k)
     targets, weights, class_count = vote.outcomes
     vote = replace(
@@ -86,7 +91,7 @@ def _recall(found: SearchResult, truth: SearchResult) -> float:
     return np.count_nonzero(both[:, 1:] == both[:, :-1]) / truth.rows.size
 
 
-def _seconds(search: Search, queries: Float32s, k: int) -> float:
+def _seconds(search: Search, queries: Points, k: int) -> float:
     started = time.perf_counter()
-    search.nearest(queries[:_TIMED_ROWS], k)
+    search.nearest(queries.take(slice(_TIMED_ROWS)), k)
     return time.perf_counter() - started

@@ -66,16 +66,16 @@ def fit_neighborhood(
     if space.tree_share is not None:
         assert insights.lessons is not None
         encoder = insights.lessons.encoder
-        projection, vectors = insights.lessons.blended(encoder.points_of(data.rows), space.tree_share)
+        projection, points = insights.lessons.blended(encoder.points_of(data.rows), space.tree_share)
         small = 0  # Its k is large, which makes a flat scan slow even on few rows.
     else:
-        encoder = fit_encoder(data, options, space.metric, space.scale)
+        encoder = fit_encoder(data, options, space.metric, space.scale, takes_terms=True)
         weight = encoder.weight * parse_feature_weights(options.feature_weight, data.schema)
         if space.power and insights.importances is not None:
             weight *= insights.importances**space.power
         encoder = replace(encoder, weight=weight)
-        projection, vectors = Identity(), encoder.points_of(data.rows)
-    return Neighborhood(encoder, projection, exact_search(StoredPoints.of(vectors, space.metric), "auto", k, small))
+        projection, points = Identity(), encoder.points_of(data.rows)
+    return Neighborhood(encoder, projection, exact_search(StoredPoints.of(points, space.metric), "auto", k, small))
 
 
 def vote_of(data: Dataset, options: FitOptions, k: int, rule: VoteRule) -> Vote:

@@ -24,6 +24,8 @@ _HIDDEN_DROPOUT = 0.15
 _DECAY_ROWS, _MOST_DECAY = 6000, 4.0
 _DROPOUT_ROWS, _MOST_INPUT_DROPOUT = 750, 0.25
 """Weight decay and the dropout of inputs are these numbers divided by the rows, since few rows overfit sooner."""
+_TERM_DECAY, _LEAST_TERM_DROPOUT, _FIRST_TERM_WEIGHT = 0.3, 0.2, 0.006
+"""Most terms are in few of a step's rows, so a strong decay would wipe out what they have learnt."""
 _LEAST_PROBABILITY = 1e-3
 """Keeps a mislabelled row, which no space can place, from taking over the gradient."""
 
@@ -34,15 +36,19 @@ class Weights(NamedTuple):
     hidden: Float32s
     bias: Float32s
     output: Float32s
+    terms: Float32s
+    """Terms x coordinates."""
 
-    def coordinates(self, inputs: Float32s) -> Float32s:
-        return inputs @ self.direct + np.maximum(inputs @ self.hidden + self.bias, 0) @ self.output
+    def coordinates(self, inputs: Float32s, terms: Any) -> Float32s:
+        return inputs @ self.direct + np.maximum(inputs @ self.hidden + self.bias, 0) @ self.output + terms @ self.terms
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
     ramps: Ramps
     points: Float32s
+    terms: Any
+    """A sparse matrix, which has no columns if there is no text."""
     targets: Any
     """Classes, or standardised float32 values."""
     weights: Float32s
@@ -57,14 +63,20 @@ def train_network(examples: Examples, split: Split, chance: np.random.Generator)
         chance.permutation(split.train)[:_STOPPING_VOTERS],
     )
     query_inputs, voter_inputs = (examples.ramps.inputs(examples.points[rows]) for rows in (queries, voters))
-    optimizer = _AdamW(_random_weights(voter_inputs, chance), min(_DECAY_ROWS / len(examples.points), _MOST_DECAY))
+    query_terms, voter_terms = examples.terms[queries], examples.terms[voters]
+    decay = min(_DECAY_ROWS / len(examples.points), _MOST_DECAY)
+    optimizer = _AdamW(
+        _random_weights(voter_inputs, voter_terms.shape[1], chance), [*[decay] * 4, min(decay, _TERM_DECAY)]
+    )
     best, least_loss, best_step = optimizer.averaged, np.inf, 0
     for step in range(1, _MOST_STEPS + 1):
         rows = chance.choice(split.train, min(_VOTERS, len(split.train)), replace=False)
         optimizer.step(_gradient(examples, rows, optimizer.weights, chance))
         if step % (10 if step < 100 else 25 if step < 300 else 50) == 0:
             weights = optimizer.averaged
-            distances = _distances(weights.coordinates(query_inputs), weights.coordinates(voter_inputs))
+            distances = _distances(
+                weights.coordinates(query_inputs, query_terms), weights.coordinates(voter_inputs, voter_terms)
+            )
             loss, _ = vote_loss(examples, queries, voters, distances)
             if loss < least_loss:
                 best, least_loss, best_step = weights, loss, step
@@ -73,7 +85,7 @@ def train_network(examples: Examples, split: Split, chance: np.random.Generator)
     return best
 
 
-def _random_weights(inputs: Float32s, chance: np.random.Generator) -> Weights:
+def _random_weights(inputs: Float32s, term_count: int, chance: np.random.Generator) -> Weights:
     """Scaled so that the first distances are about 1."""
     width, size = inputs.shape[1], float(np.sqrt(inputs.var(axis=0).sum())) or 1.0
     return Weights(
@@ -81,18 +93,28 @@ def _random_weights(inputs: Float32s, chance: np.random.Generator) -> Weights:
         hidden=chance.standard_normal((width, _HIDDEN), np.float32) / size,
         bias=np.zeros(_HIDDEN, np.float32),
         output=chance.standard_normal((_HIDDEN, COORDINATES), np.float32) / (_HIDDEN * COORDINATES) ** 0.5,
+        terms=chance.standard_normal((term_count, COORDINATES), np.float32) * np.float32(_FIRST_TERM_WEIGHT),
     )
 
 
 def _gradient(examples: Examples, rows: Ints, weights: Weights, chance: np.random.Generator) -> Weights:
     inputs = examples.ramps.inputs(examples.points[rows])
-    inputs *= _dropout(inputs.shape, min(_DROPOUT_ROWS / len(examples.points), _MOST_INPUT_DROPOUT), chance)
+    dropped = min(_DROPOUT_ROWS / len(examples.points), _MOST_INPUT_DROPOUT)
+    inputs *= _dropout(inputs.shape, dropped, chance)
     hidden = inputs @ weights.hidden + weights.bias
     gates = _dropout(hidden.shape, _HIDDEN_DROPOUT, chance) * (hidden > 0)
     hidden *= gates
-    by_coordinate = coordinate_gradient(examples, rows, inputs @ weights.direct + hidden @ weights.output)[1]
+    coordinates, terms = inputs @ weights.direct + hidden @ weights.output, None
+    if weights.terms.size:
+        terms = examples.terms[rows]
+        terms.data *= _dropout((1, terms.nnz), max(dropped, _LEAST_TERM_DROPOUT), chance)[0]
+        coordinates += terms @ weights.terms
+    by_coordinate = coordinate_gradient(examples, rows, coordinates)[1]
+    by_term = weights.terms if terms is None else terms.T @ by_coordinate
     by_hidden = (by_coordinate @ weights.output.T) * gates
-    return Weights(inputs.T @ by_coordinate, inputs.T @ by_hidden, by_hidden.sum(axis=0), hidden.T @ by_coordinate)
+    return Weights(
+        inputs.T @ by_coordinate, inputs.T @ by_hidden, by_hidden.sum(axis=0), hidden.T @ by_coordinate, by_term
+    )
 
 
 def coordinate_gradient(examples: Examples, rows: Ints, voters: Float32s) -> tuple[float, Float32s]:
@@ -146,8 +168,8 @@ def _dropout(shape: tuple[int, ...], share: float, chance: np.random.Generator) 
 class _AdamW:
     """It also keeps a running average of the weights, which is steadier than the last of them."""
 
-    def __init__(self, weights: Weights, decay: float) -> None:
-        self.weights, self._decay, self._steps = weights, decay, 0
+    def __init__(self, weights: Weights, decays: list[float]) -> None:
+        self.weights, self._decays, self._steps = weights, decays, 0
         self._averages = [each.copy() for each in weights]
         self._means, self._squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
 
@@ -158,10 +180,10 @@ class _AdamW:
     def step(self, gradients: Weights) -> None:
         self._steps += 1
         rate, newest = _LEARNING_RATE * min(1, self._steps / _WARM_UP_STEPS), min(1, max(0.02, 8 / self._steps))
-        parts = zip(self.weights, gradients, self._means, self._squares, self._averages, strict=True)
-        for weights, gradient, mean, square, average in parts:
+        parts = zip(self.weights, gradients, self._means, self._squares, self._averages, self._decays, strict=True)
+        for weights, gradient, mean, square, average, decay in parts:
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient * gradient - square)
-            weights *= 1 - rate * self._decay
+            weights *= 1 - rate * decay
             weights -= rate / (1 - 0.9**self._steps) * mean / (np.sqrt(square / (1 - 0.99**self._steps)) + 1e-8)
             average += newest * (weights - average)

@@ -105,4 +105,4 @@ def _fold_estimate(
     needs_calibration = most_rows >= len(training.data) or training.score.name == "log-loss"
     splitter = training.splitter.take(train) if needs_calibration else None
     encoder, predictor, _ = fit_challenger(algorithm, settings, training.data.take(train), splitter, training.options)
-    return predictor.estimate(encoder.points_of(training.data.rows.take(test)))
+    return predictor.estimate(encoder.points_of(training.data.rows.take(test)).dense)

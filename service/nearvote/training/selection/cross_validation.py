@@ -12,8 +12,9 @@ import numpy as np
 
 from nearvote.evaluation.confusion import confusion_of, shown_classes
 from nearvote.evaluation.scores import Score
-from nearvote.model.arrays import Float32s, Floats, Ints
+from nearvote.model.arrays import Floats, Ints
 from nearvote.model.estimate import Estimate
+from nearvote.model.points import Points
 from nearvote.model.predictors.vote import Vote
 from nearvote.model.search import Search
 from nearvote.model.search.distance import SearchResult
@@ -63,7 +64,7 @@ class _Fold(NamedTuple):
     search: Search
     votes: list[Vote]
     """One for each rule, at the largest k."""
-    queries: Float32s
+    queries: Points
     targets: Any
     order: Ints
     """The order in which the queries are quickest to search."""
@@ -85,8 +86,8 @@ def _joined(blocks: Sequence[SearchResult]) -> SearchResult:
     return SearchResult(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def search_all(search: Search, queries: Float32s, k: int, threads: int | None = None) -> SearchResult:
-    return _joined(map_blocks(lambda block: search.nearest(queries[block], k), len(queries), threads))
+def search_all(search: Search, queries: Points, k: int, threads: int | None = None) -> SearchResult:
+    return _joined(map_blocks(lambda block: search.nearest(queries.take(block), k), len(queries), threads))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +170,7 @@ def _estimate(fold: _Fold, threads: int | None) -> Estimate:
     [vote] = fold.votes
 
     def estimate_block(block: slice) -> Estimate:
-        return vote.tally(fold.search.nearest(fold.queries[block], vote.k), vote.k)
+        return vote.tally(fold.search.nearest(fold.queries.take(block), vote.k), vote.k)
 
     return Estimate.joined(map_blocks(estimate_block, len(fold.queries), threads))
 
@@ -189,12 +190,12 @@ class _Counter:
     def count(self, fold: _Fold, part: int, parts: int) -> _Counts:
         """Blocks have fixed bounds, so sums round the same on any number of threads or machines."""
         rows = np.array_split(fold.order, parts)[part]
-        queries, k = fold.queries[rows], self.searched
+        queries, k = fold.queries.take(rows), self.searched
         if self.score.ranks:
             return self._count_votes(fold, rows, search_all(fold.search, queries, k, self.threads))
 
         def count_block(block: slice) -> _Counts:
-            return self._count_votes(fold, rows[block], fold.search.nearest(queries[block], k))
+            return self._count_votes(fold, rows[block], fold.search.nearest(queries.take(block), k))
 
         return reduce(_Counts.plus, map_blocks(count_block, len(queries), self.threads, _BLOCK_ROWS))
 
