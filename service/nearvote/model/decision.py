@@ -23,13 +23,19 @@ class Rules(Record):
     """Those in which validation hardly met an unseen level, so that one is a reason for review."""
     conformal: Conformal | None = None
     """Format 1 has none."""
+    doubt_is_remote: bool = False
+    """Whether a split vote adds to novelty. A message of an unknown class lands between several known ones."""
+
+    def remoteness(self, vote: Estimate, nearest: Floats) -> Floats:
+        """What novelty ranks rows by. `vote` is as the predictor gave it, and `nearest` the least distance."""
+        return nearest / np.sqrt(vote.probabilities.max(axis=1)) if self.doubt_is_remote else nearest
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
     rules: Rules
     held_out_distances: Floats
-    """Ascending quantiles of the distance from a held-out row to its nearest training row."""
+    """Ascending quantiles of the remoteness of held-out rows."""
     calibration: Floats
     """Classes x knots: each class's probability at evenly spaced scores from 0 to 1. May be empty."""
     costs: Floats
@@ -65,13 +71,13 @@ class Decision:
             estimate = estimate._replace(winners=np.where(as_cheap, estimate.winners, cheapest))
         return estimate
 
-    def review(self, estimate: Estimate, nearest: Floats) -> tuple[Floats, Bools]:
+    def review(self, estimate: Estimate, remoteness: Floats) -> tuple[Floats, Bools]:
         """Each row's novelty, and whether a person should look at it."""
-        closer = self.held_out_distances.searchsorted(nearest)
+        closer = self.held_out_distances.searchsorted(remoteness)
         novelty, too_novel = self._by_rank
         flagged = too_novel[closer]
         if self.rules.min_confidence:
-            flagged |= estimate.probabilities[np.arange(len(nearest)), estimate.winners] < self.rules.min_confidence
+            flagged |= estimate.probabilities[np.arange(len(closer)), estimate.winners] < self.rules.min_confidence
         return novelty[closer], flagged
 
     def bounds(self, estimate: Estimate, novelty: Floats) -> tuple[Floats, Floats, Bools]:

@@ -157,8 +157,10 @@ class Model:
         missing: RowFeatures | None,
     ) -> Prediction:
         """Answer points whose neighbours have been found."""
-        estimate = self.decision.decide(self.predictor.estimate(points.dense, nearest))
-        novelty, needs_review = self.decision.review(estimate, nearest.distances[:, 0])
+        estimate = self.predictor.estimate(points.dense, nearest)
+        remoteness = self.decision.rules.remoteness(estimate, nearest.distances[:, 0])
+        estimate = self.decision.decide(estimate)
+        novelty, needs_review = self.decision.review(estimate, remoteness)
         if unseen:
             needs_review[self.decision.surprising(unseen)] = True
             # Wherever a text of unknown words happens to land, nothing there is like it.

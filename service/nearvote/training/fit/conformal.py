@@ -42,7 +42,7 @@ def conformal_notes(coverage: float, held_out_rows: int) -> list[str]:
 
 def _conformity_of_truth(decision: Decision, block: HeldOut) -> Floats:
     estimate = decision.decide(block.estimate)
-    novelty, _ = decision.review(estimate, block.nearest)
+    novelty, _ = decision.review(estimate, decision.rules.remoteness(block.estimate, block.nearest))
     return conformity(estimate.probabilities[np.arange(len(novelty)), block.targets], novelty)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,19 +27,30 @@ _NOTHING = np.empty((0, 0))
 
 
 def fit_decision(
-    training: TrainingSet, nearest: Floats, estimates: Sequence[Estimate], sample: Iterable[HeldOut]
+    training: TrainingSet,
+    nearest: Floats,
+    estimates: Sequence[Estimate],
+    sample: Callable[[], Iterable[HeldOut]],
+    doubt_is_remote: bool = False,
 ) -> Decision:
     """`estimates` are each fold's for all its held-out rows. Only calibration needs them."""
     options, calibration = training.options, _NOTHING
     if options.calibrate:
         targets, scores = training.held_out_targets, Estimate.joined(estimates).probabilities
         calibration = np.array([_calibrate(scores[:, code], targets == code) for code in range(scores.shape[1])])
-    reference = np.quantile(nearest, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     costs = parse_costs(options.costs, training.data.classes)
     stable = tuple(_stable_features(training))
-    rules = Rules(max_novelty=options.max_novelty, min_confidence=options.min_confidence, stable_features=stable)
+    rules = Rules(
+        max_novelty=options.max_novelty,
+        min_confidence=options.min_confidence,
+        stable_features=stable,
+        doubt_is_remote=doubt_is_remote,
+    )
+    if doubt_is_remote:
+        nearest = np.concatenate([rules.remoteness(block.estimate, block.nearest) for block in sample()])
+    reference = np.quantile(nearest, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
     decision = Decision(rules, reference, calibration, costs)
-    conformal = fit_conformal(decision, sample, options.coverage, classify=bool(training.data.classes))
+    conformal = fit_conformal(decision, sample(), options.coverage, classify=bool(training.data.classes))
     return replace(decision, rules=rules.model_copy(update={"conformal": conformal}))
 
 

@@ -62,17 +62,17 @@ class ChallengerCandidate:
         search = FlatSearch(StoredPoints.of(encoder.points_of(inside.rows), encoder.metric))
         nearest = search_all(search, encoder.points_of(outside.rows), 1).distances[:, 0]
         # The folds' rows have no distances of their own. These only break ties, so any of the right size will do.
-        sample = (
+        sample = [
             HeldOut(training.data.targets[fold.test], estimate, np.resize(nearest, len(fold.test)))
             for fold, estimate in zip(training.folds, estimates, strict=True)
-        )
+        ]
         model = Model(
             classes=data.classes,
             label_type=data.label_type,
             encoder=encoder,
             search=search,
             predictor=predictor,
-            decision=fit_decision(training, nearest, estimates, sample),
+            decision=fit_decision(training, nearest, estimates, lambda: sample),
             origins=Origins.of(inside.numbers),
         )
         return Fit(model, None, [])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -42,7 +43,9 @@ class KnnCandidate:
         k = min(tuned.k, curve.ks[-1])
         if training.options.calibrate:
             estimates = validation.estimates(curve, tuned.insights, k)
-        return cls(training, tuned, fit_decision(training, curve.nearest, estimates, _held_out(training, curve, k)))
+        data, sample = training.data, partial(_held_out, training, curve, k)
+        routes_messages = len(data.classes) > 2 and all(feature.is_prose for feature in data.schema.features)
+        return cls(training, tuned, fit_decision(training, curve.nearest, estimates, sample, routes_messages))
 
     @property
     def settings(self) -> Settings:
