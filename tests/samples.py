@@ -46,6 +46,10 @@ def assert_same(ours, theirs):
         one, other = getattr(ours, field.name), getattr(theirs, field.name)
         if field.name == "neighbors" and one is not None:
             assert_same(one, other)
+        elif field.name == "shown":
+            assert {name: cells.tolist() for name, cells in one.items()} == {
+                name: cells.tolist() for name, cells in other.items()
+            }
         elif isinstance(one, np.ndarray):
             np.testing.assert_array_equal(one, other, err_msg=field.name, strict=True)
         else:

@@ -19,7 +19,8 @@ from nearvote_client.errors import (
 if TYPE_CHECKING:
     from nearvote_client.client import AsyncClient, Client
     from nearvote_client.connection import Tls
-    from nearvote_client.results import ModelInfo, Neighbors, Prediction
+    from nearvote_client.neighbors import Neighbors
+    from nearvote_client.results import ModelInfo, Prediction
 
 __all__ = [
     "AsyncClient",
@@ -46,7 +47,7 @@ _HOMES = {
     "Client": "client",
     "Tls": "connection",
     "ModelInfo": "results",
-    "Neighbors": "results",
+    "Neighbors": "neighbors",
     "Prediction": "results",
 }
 

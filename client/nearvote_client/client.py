@@ -11,6 +11,7 @@ import grpc
 
 from nearvote_client import wire
 from nearvote_client.connection import Attempt, Connections, Tls
+from nearvote_client.details import PLAIN, Details
 from nearvote_client.protocol import read_tokens
 from nearvote_client.results import ModelInfo, Prediction, concatenate
 from nearvote_client.rows import OnMissing, Rows, flags_missing
@@ -44,13 +45,9 @@ class _BaseClient:
         self._connections = Connections(self._api, addresses, tls, token, allow_cleartext_token)
         self._model, self._timeout = model, timeout
 
-    def _options(self, neighbors: bool, version: str, missing: OnMissing) -> dict[str, Any]:
-        return {
-            "model": self._model,
-            "neighbors": neighbors,
-            "version": version,
-            "flag_missing": flags_missing(missing),
-        }
+    def _options(self, details: Details, version: str, missing: OnMissing) -> dict[str, Any]:
+        options = {"model": self._model, "version": version, "flag_missing": flags_missing(missing)}
+        return options if details is PLAIN else options | wire.detail_fields(details)
 
     def _read(self, response: pb.PredictResponse) -> Prediction:
         if response.workers > 1:
@@ -81,7 +78,8 @@ class Client(_BaseClient):
         rows: Any,
         *,
         names: Sequence[str] = (),
-        neighbors: bool = False,
+        neighbors: bool | int = False,
+        explain: bool = False,
         missing: OnMissing = "refuse",
         version: str = "",
     ) -> Prediction:
@@ -90,7 +88,9 @@ class Client(_BaseClient):
         Args:
             rows: A 2-D array or lists, matched by position; or dicts or a pandas or polars frame, matched by name.
             names: The names of the columns of an array or of lists.
-            neighbors: Also return the k nearest training rows. The server must run with `--allow-neighbors`.
+            neighbors: Also return this many of the nearest training rows, or with True all k. The server must run with
+                `--allow-neighbors`.
+            explain: Also return each feature's effect on each answer.
             missing: "flag" fills a gap in a feature that had none in training, and flags the row for review.
             version: Fail unless this version answers, such as `"v3"`.
 
@@ -102,11 +102,11 @@ class Client(_BaseClient):
             ...     client.predict([{"plan": "pro", "age": 31}]).predictions
             array(['No'], dtype=object)
         """
-        rows, options = _reusable(rows), self._options(neighbors, version, missing)
-        table, parts = wire.small_rows(rows, names), []
+        rows, details = _reusable(rows), Details.of(neighbors, explain)
+        table, parts, options = wire.small_rows(rows, names, details), [], self._options(details, version, missing)
         if table is None:
             table = wire.rows_for(rows, names, info := self.get_model())
-            parts = wire.split(table, info, neighbors)
+            parts = wire.split(table, info, details)
         if len(parts) <= 1:
             request = wire.request_for(table, options)
             return self._read(self._retry(lambda attempt: attempt.stub.predict(request, **attempt.arguments)))
@@ -122,12 +122,14 @@ class Client(_BaseClient):
         batches: Iterable[Any],
         *,
         names: Sequence[str] = (),
-        neighbors: bool = False,
+        neighbors: bool | int = False,
+        explain: bool = False,
         missing: OnMissing = "refuse",
         version: str = "",
     ) -> Iterator[Prediction]:
         """Answer batches of rows in order on one stream, which has no deadline and is not retried."""
-        options, attempt = self._options(neighbors, version, missing), next(self._connections.attempts(None))
+        options = self._options(Details.of(neighbors, explain), version, missing)
+        attempt = next(self._connections.attempts(None))
         failures: list[Exception] = []
 
         def messages() -> Iterator[pb.PredictStreamRequest]:
@@ -184,15 +186,16 @@ class AsyncClient(_BaseClient):
         rows: Any,
         *,
         names: Sequence[str] = (),
-        neighbors: bool = False,
+        neighbors: bool | int = False,
+        explain: bool = False,
         missing: OnMissing = "refuse",
         version: str = "",
     ) -> Prediction:
-        rows, options = _reusable(rows), self._options(neighbors, version, missing)
-        table, parts = wire.small_rows(rows, names), []
+        rows, details = _reusable(rows), Details.of(neighbors, explain)
+        table, parts, options = wire.small_rows(rows, names, details), [], self._options(details, version, missing)
         if table is None:
             table = wire.rows_for(rows, names, info := await self.get_model())
-            parts = wire.split(table, info, neighbors)
+            parts = wire.split(table, info, details)
         if len(parts) <= 1:
             request = wire.request_for(table, options)
             return self._read(await self._retry(lambda attempt: attempt.stub.predict(request, **attempt.arguments)))
@@ -208,11 +211,13 @@ class AsyncClient(_BaseClient):
         batches: Iterable[Any] | AsyncIterable[Any],
         *,
         names: Sequence[str] = (),
-        neighbors: bool = False,
+        neighbors: bool | int = False,
+        explain: bool = False,
         missing: OnMissing = "refuse",
         version: str = "",
     ) -> AsyncIterator[Prediction]:
-        options, attempt = self._options(neighbors, version, missing), next(self._connections.attempts(None))
+        options = self._options(Details.of(neighbors, explain), version, missing)
+        attempt = next(self._connections.attempts(None))
         failures: list[Exception] = []
 
         async def message(batch: Any) -> pb.PredictStreamRequest:

@@ -6,6 +6,8 @@ from pathlib import Path
 from nearvote_client import errors
 
 MAX_RESPONSE_BYTES = 64 * 2**20
+FEW_EXPLAINED_ROWS = 16
+"""Any server explains this many rows in one message."""
 
 STATUSES: dict[type[errors.NearvoteError], str] = {
     errors.InvalidInputError: "INVALID_ARGUMENT",

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote_client.labels import typed_labels
+from nearvote_client.neighbors import Neighbors
 
 ROW_ARRAYS: dict[str, np.dtype[Any]] = {
     "winners": np.dtype("<i4"),
@@ -26,17 +27,6 @@ ROW_ARRAYS: dict[str, np.dtype[Any]] = {
 
 RowFeatures = dict[int, list[str]]
 """Names of features by row. Most rows have no entry."""
-
-
-@dataclass(frozen=True, eq=False)
-class Neighbors:
-    """Each is rows x k, nearest first."""
-
-    rows: NDArray[np.int64]
-    """0-based data rows of the training table."""
-    distances: NDArray[np.float64]
-    ids: list[list[str]]
-    """Values of the `--id` column. Empty if the model has none."""
 
 
 @dataclass(eq=False)  # A server makes one for each call, and a frozen one takes three times as long.
@@ -67,6 +57,11 @@ class Prediction:
     """The type that the classes had in the training table: "bool", "int", "float" or "str"."""
     missing: RowFeatures = field(default_factory=dict)
     """With `missing="flag"`: for each row that has any, the features whose gap was filled though training had none."""
+    effects: NDArray[np.float64] | None = None
+    """With `explain=True`, rows x features: the winning class's probability, or the value, minus what it would be if
+    that feature were typical."""
+    features: Sequence[str] = ()
+    """The names of the columns of `effects`."""
 
     def __len__(self) -> int:
         return len(self.novelty)
@@ -111,23 +106,29 @@ class Prediction:
         for name, by_row in (("unseen", self.unseen), ("missing", self.missing)):
             columns[name] = np.full(len(self), "", object)
             columns[name][list(by_row)] = [" ".join(features) for features in by_row.values()]
-        return columns | ({"lower": self.lower, "upper": self.upper} if len(self.lower) else {})
+        if len(self.lower):
+            columns |= {"lower": self.lower, "upper": self.upper}
+        if self.effects is not None:
+            columns |= {f"effect_{name}": self.effects[:, place] for place, name in enumerate(self.features)}
+        return columns
 
     def to_dict(self) -> dict[str, list[Any]]:
         """The answers as columns of plain values, for `pandas.DataFrame`, `polars.DataFrame` or `json.dumps`.
 
         The columns are `prediction`, a `probability_CLASS` for each class or else `spread`, `novelty`, `needs_review`,
-        `unseen`, `missing`, and `label_set` or else `lower` and `upper`. If neighbours were asked for,
-        `neighbor_rows`, `neighbor_distances` and `neighbor_ids` hold a list for each row.
+        `unseen`, `missing`, and `label_set` or else `lower` and `upper`. An explanation adds an `effect_FEATURE` for
+        each feature. With neighbours, `neighbor_rows`, `neighbor_distances`, `neighbor_ids`, `neighbor_targets`,
+        `neighbor_weights` and a `neighbor_shown_COLUMN` for each shown column hold a list for each row.
         """
         columns = {name: column.tolist() for name, column in self.columns().items()}
         if self.label_sets:
             columns["label_set"] = self.label_sets
-        if self.neighbors:
-            columns["neighbor_rows"] = self.neighbors.rows.tolist()
-            columns["neighbor_distances"] = self.neighbors.distances.tolist()
-            if self.neighbors.ids:
-                columns["neighbor_ids"] = self.neighbors.ids
+        if near := self.neighbors:
+            matrices: dict[str, Any] = {"rows": near.rows, "distances": near.distances}
+            matrices |= {"ids": near.ids} if near.ids else {}
+            matrices |= {"targets": near.targets, "weights": near.weights}
+            matrices |= {f"shown_{name}": cells for name, cells in near.shown.items()}
+            columns |= {f"neighbor_{name}": near.as_lists(matrix) for name, matrix in matrices.items()}
         return columns
 
     def take(self, start: int, stop: int) -> "Prediction":
@@ -146,9 +147,11 @@ class Prediction:
             self.upper[rows],
             self.in_set[rows],
             _within(self.unseen, start, stop),
-            near and Neighbors(near.rows[rows], near.distances[rows], near.ids[rows]),
+            near and near.take(rows),
             self.label_type,
             _within(self.missing, start, stop),
+            None if self.effects is None else self.effects[rows],
+            self.features,
         )
 
 
@@ -169,14 +172,9 @@ def concatenate(parts: Sequence[Prediction]) -> Prediction:
         return first
     unseen = joined_row_features((part.unseen for part in parts), map(len, parts))
     missing = joined_row_features((part.missing for part in parts), map(len, parts))
-    neighbors = None
-    if near := [part.neighbors for part in parts if part.neighbors]:
-        neighbors = Neighbors(
-            np.concatenate([block.rows for block in near]),
-            np.concatenate([block.distances for block in near]),
-            [ids for block in near for ids in block.ids],
-        )
-    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ROW_ARRAYS}
+    neighbors = first.neighbors and Neighbors.joined([part.neighbors for part in parts if part.neighbors])
+    names = [*ROW_ARRAYS, *(() if first.effects is None else ["effects"])]
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     return replace(first, unseen=unseen, missing=missing, neighbors=neighbors, **arrays)
 
 
@@ -213,3 +211,4 @@ class ModelInfo:
     max_request_bytes: int
     max_rows: int
     max_rows_with_neighbors: int
+    max_rows_explained: int

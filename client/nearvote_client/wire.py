@@ -1,5 +1,6 @@
 """Rows into requests, and responses into results."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -10,10 +11,12 @@ import grpc
 import numpy as np
 
 from nearvote_client import errors
+from nearvote_client.details import Details
 from nearvote_client.frames import has_numbered_columns
-from nearvote_client.labels import label_type_of
-from nearvote_client.protocol import error_of
-from nearvote_client.results import ROW_ARRAYS, FeatureInfo, ModelInfo, Neighbors, Prediction
+from nearvote_client.labels import label_type_of, typed_labels
+from nearvote_client.neighbors import Neighbors
+from nearvote_client.protocol import FEW_EXPLAINED_ROWS, error_of
+from nearvote_client.results import ROW_ARRAYS, FeatureInfo, ModelInfo, Prediction
 from nearvote_client.rows import Rows, as_rows
 from nearvote_client.v1 import prediction_pb2 as pb
 
@@ -22,7 +25,17 @@ ROW_ERROR_TRAILER = "nearvote-row-error-bin"
 
 _PART_ROWS = 4096
 _SMALL_ROWS = 256
+_SMALL_NEIGHBORS = 10_000
 _SMALL_BYTES = 2**18
+
+
+def detail_fields(details: Details) -> dict[str, Any]:
+    """Of a request."""
+    return {
+        "neighbors": bool(details.neighbors),
+        "neighbor_count": max(details.neighbors, 0),
+        "explain": details.explain,
+    }
 
 
 def request_for(rows: Rows, options: dict[str, Any]) -> pb.PredictRequest:
@@ -47,12 +60,13 @@ def rows_as_given(data: Any, names: Sequence[str]) -> Rows | None:
         return None
 
 
-def small_rows(data: Any, names: Sequence[str]) -> Rows | None:
+def small_rows(data: Any, names: Sequence[str], details: Details) -> Rows | None:
     """The rows, if they also fit one message on any server, so that nothing need be asked of it first."""
-    if not isinstance(data, Mapping | Rows) and length_hint(data) > _SMALL_ROWS:
+    most = min(FEW_EXPLAINED_ROWS if details.explain else _SMALL_ROWS, _SMALL_NEIGHBORS // max(details.neighbors, 1))
+    if not isinstance(data, Mapping | Rows) and length_hint(data) > most:
         return None
     rows = rows_as_given(data, names)
-    return rows if rows and len(rows.values) <= _SMALL_ROWS and _most_bytes(rows) <= _SMALL_BYTES else None
+    return rows if rows and len(rows.values) <= most and _most_bytes(rows) <= _SMALL_BYTES else None
 
 
 def rows_for(data: Any, names: Sequence[str], info: ModelInfo) -> Rows:
@@ -64,9 +78,13 @@ def rows_for(data: Any, names: Sequence[str], info: ModelInfo) -> Rows:
     return as_rows(data, names, features)
 
 
-def split(rows: Rows, info: ModelInfo, neighbors: bool) -> list[slice]:
+def split(rows: Rows, info: ModelInfo, details: Details) -> list[slice]:
     """Cut the rows into parts that each keep to the server's limits."""
-    step = max(1, min(_PART_ROWS, info.max_rows_with_neighbors if neighbors else info.max_rows))
+    step = min(_PART_ROWS, info.max_rows_explained if details.explain else info.max_rows)
+    if details.neighbors:
+        with_neighbors = info.max_rows_with_neighbors * info.k // max(details.neighbors, info.k, 1)
+        step = min(step, with_neighbors // (2 if details.explain else 1))
+    step = max(step, 1)
 
     def fitting(start: int, stop: int) -> Iterator[slice]:
         if stop - start == 1 or _most_bytes(rows.take(slice(start, stop))) <= info.max_request_bytes:
@@ -85,22 +103,41 @@ def _most_bytes(rows: Rows) -> int:
 
 def prediction_from(response: pb.PredictResponse) -> Prediction:
     packed = response.packed
-    arrays = {name: np.frombuffer(bytearray(getattr(packed, name)), dtype) for name, dtype in ROW_ARRAYS.items()}
+    arrays: dict[str, Any] = {
+        name: np.frombuffer(bytearray(getattr(packed, name)), dtype) for name, dtype in ROW_ARRAYS.items()
+    }
     count, classes = len(arrays["novelty"]), list(response.classes)
     arrays["probabilities"] = arrays["probabilities"].reshape(count, len(classes))
     arrays["in_set"] = arrays["in_set"].reshape(count, len(arrays["in_set"]) // count)
-    neighbors = None
-    if raw := packed.neighbor_rows:
-        rows = np.frombuffer(bytearray(raw), "<i8").reshape(count, -1)
-        distances = np.frombuffer(bytearray(packed.neighbor_distances), "<f8").reshape(count, -1)
-        ids, k = list(packed.neighbor_ids), rows.shape[1]
-        neighbors = Neighbors(rows, distances, [ids[start : start + k] for start in range(0, len(ids), k)])
     unseen = {entry.row: list(entry.features) for entry in packed.unseen}
     missing = {entry.row: list(entry.features) for entry in packed.missing}
     label_type = response.label_type or label_type_of(classes)
-    return Prediction(
-        response.version, classes, unseen=unseen, missing=missing, neighbors=neighbors, label_type=label_type, **arrays
+    prediction = Prediction(response.version, classes, unseen=unseen, missing=missing, label_type=label_type, **arrays)
+    if rows := packed.neighbor_rows:
+        prediction.neighbors = _neighbors_from(packed, _matrix(rows, "<i8", count), prediction)
+    if effects := packed.effects:
+        prediction.effects, prediction.features = _matrix(effects, "<f8", count), tuple(response.features)
+    return prediction
+
+
+def _neighbors_from(packed: pb.PackedPredictions, rows: Any, prediction: Prediction) -> Neighbors:
+    (count, width), ids = rows.shape, packed.neighbor_ids[:]
+    classes = typed_labels(tuple(prediction.classes), prediction.label_type) if prediction.classes else None
+    return Neighbors(
+        rows,
+        _matrix(packed.neighbor_distances, "<f8", count),
+        [ids[start : start + width] for start in range(0, len(ids), width)],
+        _matrix(packed.neighbor_weights, "<f8", count),
+        _matrix(packed.neighbor_targets, "<i4" if prediction.classes else "<f8", count),
+        classes,
+        {name: np.array(cells, object) for name, cells in json.loads(shown).items()}
+        if (shown := packed.neighbor_shown)
+        else {},
     )
+
+
+def _matrix(raw: bytes, dtype: str, rows: int) -> Any:
+    return np.frombuffer(bytearray(raw), dtype).reshape(rows, len(raw) // (rows * int(dtype[2:])))
 
 
 def info_from(response: pb.GetModelResponse) -> ModelInfo:

@@ -52,10 +52,16 @@ class Fitted:
         return deepcopy(self._trained.summary)
 
     def predict(
-        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, missing: OnMissing = "refuse"
+        self,
+        rows: Any,
+        *,
+        names: Sequence[str] = (),
+        neighbors: bool | int = False,
+        explain: bool = False,
+        missing: OnMissing = "refuse",
     ) -> Prediction:
         """Answer rows of raw cells: a frame, dicts, lists or an array. `Model.predict` has the details."""
-        return self.model.predict(rows, names=names, neighbors=neighbors, missing=missing)
+        return self.model.predict(rows, names=names, neighbors=neighbors, explain=explain, missing=missing)
 
     def save(self, directory: str | Path, *, promote: bool | None = None) -> TrainResult:
         """Add this model to a model directory as a new version, with its report.

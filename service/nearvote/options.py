@@ -19,6 +19,7 @@ from pydantic import (
 from nearvote.evaluation.scores import SCORES, Task
 from nearvote.fields import option
 from nearvote.model.features.feature import Metric, Scale
+from nearvote_client.details import MOST_NEIGHBORS
 
 
 def listed(value: Any) -> tuple[str, ...]:
@@ -44,7 +45,7 @@ AnyPath = Annotated[str | Path, AfterValidator(lambda path: Path(path).expanduse
 Algorithm = Literal["naive-bayes", "linear", "linear-svm", "knn", "svm", "boosted-trees", "mlp"]
 """From the simplest to the most complex. Each but `knn` has a module in `training/challengers/`."""
 
-_FOR_KNN = ("k", "k_max", "metric", "weights", "feature_weight", "tune", "index", "recall")
+_FOR_KNN = ("k", "k_max", "metric", "weights", "feature_weight", "tune", "index", "recall", "show")
 
 if TYPE_CHECKING:
     ScoreName = str
@@ -93,6 +94,10 @@ class ModelOptions(ClusterOptions):
     embedder: Annotated[
         Annotated[str, BeforeValidator(str)] | None,
         option("Columns", "For --embed: a Hugging Face model, or a folder. By default Xenova/all-MiniLM-L6-v2."),
+    ] = None
+    show: Annotated[Names, option("Columns", "Return this column's cells with each neighbour. Repeatable.")] = ()
+    within: Annotated[
+        str | None, option("Columns", "Take neighbours only from rows with the same value here, such as a tenant.")
     ] = None
     optional: Annotated[
         Names, option("Columns", "Accept missing values here although training had none. Repeatable.")
@@ -171,9 +176,11 @@ class ModelOptions(ClusterOptions):
             raise ValueError("give either --metric or --tune learned, which learns its own distance")
         if self.embedder and not self.embed:
             raise ValueError("--embedder needs --embed COLUMN")
+        if self.within and (self.compare or self.model != "knn"):
+            raise ValueError("--within is for k-NN alone, since any other model learns from all groups at once")
         if self.time and self.split == "random":
             raise ValueError("give either --time or --split random, not both")
-        for name in () if self.model in ("knn", "best") else ("index",) if self.compare else _FOR_KNN:
+        for name in () if self.model in ("knn", "best") else ("index", "show") if self.compare else _FOR_KNN:
             if getattr(self, name) != ModelOptions.model_fields[name].default:
                 raise ValueError(f"--{name.replace('_', '-')} is for k-NN, not for --model {self.model}")
         return self
@@ -221,6 +228,11 @@ class PredictOptions(ClusterOptions):
     out: Annotated[Path | None, option("Start here", "Write here instead of to standard output.")] = None
     version: Annotated[str | None, option("Start here", "A version other than the current one.")] = None
 
+    neighbors: Annotated[
+        int | None,
+        option("Start here", "Also give this many of the most similar training rows.", ge=1, le=MOST_NEIGHBORS),
+    ] = None
+    explain: Annotated[bool, option("Start here", "Also give each feature's effect on each answer.")] = False
     keep_going: Annotated[
         bool, option("Start here", "Answer the other rows despite a bad cell, and say why in a column.")
     ] = False

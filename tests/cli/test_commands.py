@@ -35,6 +35,8 @@ def test_demo(tmp_path):
     output = subprocess.check_output([*NEARVOTE, "demo"], text=True, cwd=tmp_path)
     assert "4,177 rows" in output
     assert "Predictions over gRPC from 127.0.0.1" in output
+    assert "Main reasons" in output
+    assert "Similar cases" in output
     assert not list(tmp_path.iterdir())
 
 

@@ -26,7 +26,7 @@ def train(out, table=TABLE, **options):
 
 def ids_in(out):
     origins = nearvote.load(out).origins
-    return origins.ids(np.arange(len(origins.rows)))
+    return origins.ids()
 
 
 def test_an_erasure_holds_across_rollback_and_retraining_until_the_row_is_added_again(tmp_path):

@@ -13,6 +13,7 @@ from nearvote.serving.dispatcher import Dispatcher
 from nearvote.serving.exchange import Query
 from nearvote.serving.settings import ServeOptions
 from nearvote_client import ResourceExhaustedError
+from nearvote_client.details import PLAIN
 from nearvote_client.rows import as_rows
 from samples import ABALONE_ROWS
 
@@ -60,7 +61,7 @@ class Loop:
         return caller
 
     def decode(self, caller):
-        return ProbabilitiesQuery(self.core.registry.get(""), as_rows(caller.rows), False, False, 0)
+        return ProbabilitiesQuery(self.core.registry.get(""), as_rows(caller.rows), PLAIN, False, 0)
 
     def work(self):
         while self.dispatcher.has_work:

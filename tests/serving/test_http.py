@@ -48,8 +48,10 @@ def test_http_grpc_and_in_process_answers_are_equal(addresses, http, churn, coun
     for row, answer in enumerate(body["predictions"]):
         near = expected.neighbors
         assert answer.pop("neighbors") == [
-            {"row": number, "distance": distance, "id": name}
-            for number, distance, name in zip(near.rows[row], near.distances[row], near.ids[row], strict=True)
+            {"row": number, "distance": distance, "id": name, "target": target, "weight": weight}
+            for number, distance, name, target, weight in zip(
+                near.rows[row], near.distances[row], near.ids[row], near.targets[row], near.weights[row], strict=True
+            )
         ]
         assert answer == {
             "prediction": expected.labels[row],

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PredictRequest(_message.Message):
-    __slots__ = ("rows", "packed", "feature_names", "neighbors", "model", "version", "flag_missing", "ignore_unknown_names")
+    __slots__ = ("rows", "packed", "feature_names", "neighbors", "model", "version", "flag_missing", "ignore_unknown_names", "neighbor_count", "explain")
     ROWS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     FEATURE_NAMES_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,8 @@ class PredictRequest(_message.Message):
     VERSION_FIELD_NUMBER: _ClassVar[int]
     FLAG_MISSING_FIELD_NUMBER: _ClassVar[int]
     IGNORE_UNKNOWN_NAMES_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOR_COUNT_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     rows: _containers.RepeatedCompositeFieldContainer[Row]
     packed: PackedRows
     feature_names: _containers.RepeatedScalarFieldContainer[str]
@@ -24,7 +26,9 @@ class PredictRequest(_message.Message):
     version: str
     flag_missing: bool
     ignore_unknown_names: bool
-    def __init__(self, rows: _Optional[_Iterable[_Union[Row, _Mapping]]] = ..., packed: _Optional[_Union[PackedRows, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., neighbors: bool = ..., model: _Optional[str] = ..., version: _Optional[str] = ..., flag_missing: bool = ..., ignore_unknown_names: bool = ...) -> None: ...
+    neighbor_count: int
+    explain: bool
+    def __init__(self, rows: _Optional[_Iterable[_Union[Row, _Mapping]]] = ..., packed: _Optional[_Union[PackedRows, _Mapping]] = ..., feature_names: _Optional[_Iterable[str]] = ..., neighbors: bool = ..., model: _Optional[str] = ..., version: _Optional[str] = ..., flag_missing: bool = ..., ignore_unknown_names: bool = ..., neighbor_count: _Optional[int] = ..., explain: bool = ...) -> None: ...
 
 class Row(_message.Message):
     __slots__ = ("values", "cells")
@@ -47,23 +51,25 @@ class PackedRows(_message.Message):
     def __init__(self, columns: _Optional[int] = ..., values: _Optional[bytes] = ..., is_text: _Optional[bytes] = ..., texts: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ("version", "classes", "predictions", "packed", "workers", "label_type")
+    __slots__ = ("version", "classes", "predictions", "packed", "workers", "label_type", "features")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     LABEL_TYPE_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
     version: str
     classes: _containers.RepeatedScalarFieldContainer[str]
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
     packed: PackedPredictions
     workers: int
     label_type: str
-    def __init__(self, version: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., packed: _Optional[_Union[PackedPredictions, _Mapping]] = ..., workers: _Optional[int] = ..., label_type: _Optional[str] = ...) -> None: ...
+    features: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, version: _Optional[str] = ..., classes: _Optional[_Iterable[str]] = ..., predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., packed: _Optional[_Union[PackedPredictions, _Mapping]] = ..., workers: _Optional[int] = ..., label_type: _Optional[str] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "probabilities", "value", "spread", "novelty", "needs_review", "unseen", "neighbors", "missing", "lower", "upper", "label_set")
+    __slots__ = ("label", "probabilities", "value", "spread", "novelty", "needs_review", "unseen", "neighbors", "missing", "lower", "upper", "label_set", "effects")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -76,6 +82,7 @@ class Prediction(_message.Message):
     LOWER_FIELD_NUMBER: _ClassVar[int]
     UPPER_FIELD_NUMBER: _ClassVar[int]
     LABEL_SET_FIELD_NUMBER: _ClassVar[int]
+    EFFECTS_FIELD_NUMBER: _ClassVar[int]
     label: str
     probabilities: _containers.RepeatedScalarFieldContainer[float]
     value: float
@@ -88,20 +95,29 @@ class Prediction(_message.Message):
     lower: float
     upper: float
     label_set: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, label: _Optional[str] = ..., probabilities: _Optional[_Iterable[float]] = ..., value: _Optional[float] = ..., spread: _Optional[float] = ..., novelty: _Optional[float] = ..., needs_review: bool = ..., unseen: _Optional[_Iterable[str]] = ..., neighbors: _Optional[_Iterable[_Union[Neighbor, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., label_set: _Optional[_Iterable[str]] = ...) -> None: ...
+    effects: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, label: _Optional[str] = ..., probabilities: _Optional[_Iterable[float]] = ..., value: _Optional[float] = ..., spread: _Optional[float] = ..., novelty: _Optional[float] = ..., needs_review: bool = ..., unseen: _Optional[_Iterable[str]] = ..., neighbors: _Optional[_Iterable[_Union[Neighbor, _Mapping]]] = ..., missing: _Optional[_Iterable[str]] = ..., lower: _Optional[float] = ..., upper: _Optional[float] = ..., label_set: _Optional[_Iterable[str]] = ..., effects: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Neighbor(_message.Message):
-    __slots__ = ("row", "distance", "id")
+    __slots__ = ("row", "distance", "id", "label", "value", "weight", "shown")
     ROW_FIELD_NUMBER: _ClassVar[int]
     DISTANCE_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    SHOWN_FIELD_NUMBER: _ClassVar[int]
     row: int
     distance: float
     id: str
-    def __init__(self, row: _Optional[int] = ..., distance: _Optional[float] = ..., id: _Optional[str] = ...) -> None: ...
+    label: str
+    value: float
+    weight: float
+    shown: _struct_pb2.Struct
+    def __init__(self, row: _Optional[int] = ..., distance: _Optional[float] = ..., id: _Optional[str] = ..., label: _Optional[str] = ..., value: _Optional[float] = ..., weight: _Optional[float] = ..., shown: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ...) -> None: ...
 
 class PackedPredictions(_message.Message):
-    __slots__ = ("winners", "probabilities", "values", "spread", "novelty", "needs_review", "unseen", "neighbor_rows", "neighbor_distances", "neighbor_ids", "missing", "lower", "upper", "in_set")
+    __slots__ = ("winners", "probabilities", "values", "spread", "novelty", "needs_review", "unseen", "neighbor_rows", "neighbor_distances", "neighbor_ids", "missing", "lower", "upper", "in_set", "neighbor_weights", "neighbor_targets", "neighbor_shown", "effects")
     WINNERS_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -116,6 +132,10 @@ class PackedPredictions(_message.Message):
     LOWER_FIELD_NUMBER: _ClassVar[int]
     UPPER_FIELD_NUMBER: _ClassVar[int]
     IN_SET_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOR_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOR_TARGETS_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOR_SHOWN_FIELD_NUMBER: _ClassVar[int]
+    EFFECTS_FIELD_NUMBER: _ClassVar[int]
     winners: bytes
     probabilities: bytes
     values: bytes
@@ -130,7 +150,11 @@ class PackedPredictions(_message.Message):
     lower: bytes
     upper: bytes
     in_set: bytes
-    def __init__(self, winners: _Optional[bytes] = ..., probabilities: _Optional[bytes] = ..., values: _Optional[bytes] = ..., spread: _Optional[bytes] = ..., novelty: _Optional[bytes] = ..., needs_review: _Optional[bytes] = ..., unseen: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., neighbor_rows: _Optional[bytes] = ..., neighbor_distances: _Optional[bytes] = ..., neighbor_ids: _Optional[_Iterable[str]] = ..., missing: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., lower: _Optional[bytes] = ..., upper: _Optional[bytes] = ..., in_set: _Optional[bytes] = ...) -> None: ...
+    neighbor_weights: bytes
+    neighbor_targets: bytes
+    neighbor_shown: bytes
+    effects: bytes
+    def __init__(self, winners: _Optional[bytes] = ..., probabilities: _Optional[bytes] = ..., values: _Optional[bytes] = ..., spread: _Optional[bytes] = ..., novelty: _Optional[bytes] = ..., needs_review: _Optional[bytes] = ..., unseen: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., neighbor_rows: _Optional[bytes] = ..., neighbor_distances: _Optional[bytes] = ..., neighbor_ids: _Optional[_Iterable[str]] = ..., missing: _Optional[_Iterable[_Union[UnseenLevels, _Mapping]]] = ..., lower: _Optional[bytes] = ..., upper: _Optional[bytes] = ..., in_set: _Optional[bytes] = ..., neighbor_weights: _Optional[bytes] = ..., neighbor_targets: _Optional[bytes] = ..., neighbor_shown: _Optional[bytes] = ..., effects: _Optional[bytes] = ...) -> None: ...
 
 class UnseenLevels(_message.Message):
     __slots__ = ("row", "features")
@@ -225,11 +249,13 @@ class Feature(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., optional: bool = ..., date_format: _Optional[str] = ..., unit: _Optional[str] = ..., gap_markers: _Optional[_Iterable[str]] = ..., length: _Optional[int] = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("max_request_bytes", "max_rows", "max_rows_with_neighbors")
+    __slots__ = ("max_request_bytes", "max_rows", "max_rows_with_neighbors", "max_rows_explained")
     MAX_REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
     MAX_ROWS_FIELD_NUMBER: _ClassVar[int]
     MAX_ROWS_WITH_NEIGHBORS_FIELD_NUMBER: _ClassVar[int]
+    MAX_ROWS_EXPLAINED_FIELD_NUMBER: _ClassVar[int]
     max_request_bytes: int
     max_rows: int
     max_rows_with_neighbors: int
-    def __init__(self, max_request_bytes: _Optional[int] = ..., max_rows: _Optional[int] = ..., max_rows_with_neighbors: _Optional[int] = ...) -> None: ...
+    max_rows_explained: int
+    def __init__(self, max_request_bytes: _Optional[int] = ..., max_rows: _Optional[int] = ..., max_rows_with_neighbors: _Optional[int] = ..., max_rows_explained: _Optional[int] = ...) -> None: ...

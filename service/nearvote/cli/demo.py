@@ -18,13 +18,14 @@ def demo() -> None:
     say("Training on abalone. The first run also compiles the search, which takes some seconds.")
     with tempfile.TemporaryDirectory(prefix="nearvote-demo-") as folder:
         with progress() as report:
+            from nearvote.cli.cases import show_case
             from nearvote.commands.train import train
             from nearvote.serving.core import Core
             from nearvote.serving.worker import Worker
 
-            result = train(ABALONE, TrainOptions(target="sex", out=Path(folder)), report)
+            result = train(ABALONE, TrainOptions(target="sex", show=["length", "rings"], out=Path(folder)), report)
         show_results(result)
-        defaults = ServeOptions.model_construct()  # whatever the environment says
+        defaults = ServeOptions.model_construct(allow_neighbors=True)  # whatever the environment says
         worker = Worker(Core({"abalone": Path(folder)}, defaults))
         address = f"127.0.0.1:{worker.listen(Ports(0)).grpc}"
         server = threading.Thread(target=worker.run)
@@ -32,7 +33,7 @@ def demo() -> None:
         try:
             with ABALONE.open() as file, Client(address) as client:
                 rows = list(csv.DictReader(file))[:5]
-                answer = client.predict(rows)
+                answer, case = client.predict(rows), client.predict(rows[-1], neighbors=5, explain=True)
         finally:
             worker.stop()
             server.join()
@@ -43,4 +44,5 @@ def demo() -> None:
         [r["length"], r["rings"], r["sex"], label, *p] for r, label, p in zip(rows, answer.labels, shares, strict=True)
     )
     show_table(["length", "rings", "actual", "prediction", *answer.classes], body, left=0)
+    show_case("The last of them", rows[-1], case, "sex")
     section("Now with your own table: nearvote train TABLE --target COLUMN --out models/mine")

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,15 +38,22 @@ def train(table: TableFile, options: TrainOptions, json: Json = False) -> None:
 
 @with_options(PredictOptions)
 def predict(table: TableFile, options: PredictOptions) -> None:
+    from nearvote.cli.cases import MOST_ROWS, show_cases
+    from nearvote.commands.answer_table import frame_of
     from nearvote.commands.predict import TablePrediction
     from nearvote.tables import write_csv
 
     if options.out and options.out.exists() and Path(table).exists() and options.out.samefile(table):
         raise InvalidInputError(f"--out {options.out} is the input table, which would be lost")
-    answers = TablePrediction(table, options)
-    with _output(options.out) as file:
-        write_csv(answers, file)
-    show_notes(answers.notes)
+    prediction = TablePrediction(table, options)
+    batches, is_for_a_person = prediction.batches(), sys.stdout.isatty() and not options.out
+    first = list(islice(batches, 2)) if is_for_a_person and (options.neighbors or options.explain) else []
+    if len(first) == 1 and len(first[0].table) <= MOST_ROWS:
+        show_cases(first[0])
+    else:
+        with _output(options.out) as file:
+            write_csv(map(frame_of, chain(first, batches)), file)
+    show_notes(prediction.notes)
 
 
 @with_options(EvaluateOptions)

@@ -1,11 +1,14 @@
 """Reads the rows of `update --add`, and works out which of them are new and which replace a stored one."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nearvote.model.arrays import Bools, Digests
+from nearvote.model.features.levels import identifier_keys
 from nearvote.model.model import Model, NewRows
+from nearvote.model.origins import Origins
 from nearvote.model.predictors import Outcomes
 from nearvote.model.search.copies import row_hashes
 from nearvote.model.seen import digests_of
@@ -13,9 +16,10 @@ from nearvote.options import UpdateOptions
 from nearvote.store.erasures import Erasures
 from nearvote.store.manifest import Manifest
 from nearvote.tables import Table, read_table
-from nearvote.training.data.columns import ids_of, keys_of, naming_lines, require_column
+from nearvote.training.data.columns import keys_of, naming_lines, require_column
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.gaps import GapCount
+from nearvote.training.data.origins import origins_of
 from nearvote.training.data.spellings import merged_spellings
 from nearvote.training.data.targets import Target, dataset_from
 from nearvote.training.fit.decision import check_new_classes
@@ -45,18 +49,21 @@ def read_addition(
     data = data.with_classes(model.classes)
     check_new_classes(model.decision, model.classes, data.classes)
     with naming_lines(table, data.numbers):
-        points, _, unseen, missing = model.encoder.encode(data.rows, flag_missing=True)
+        points, _, unseen, missing, _ = model.encoder.for_any_group().encode(data.rows, flag_missing=True)
     gaps = GapCount()
     gaps.add(len(data), missing)
     gaps.check(table.name)
     notes = [*table.notes, *gaps.notes(table.name), *_notes(table, data, model, target, len(unseen))]
 
     keys = keys_of(table, schema, model.seen.belonging.identifiers)[data.numbers]
+    shown = model.origins.shown()
+    as_text = [name for name, cells in shown.items() if str in map(type, cells)]
+    origins = origins_of(table, schema, provenance.id_column, shown, data.numbers, as_text)
     if provenance.id_column:
-        ids, id_keys = ids_of(table, schema, provenance.id_column), keys[:, 0]
-        new, replaced = _new_and_replaced(model, erased, id_keys, points.hashes(), data.outcomes)
+        id_keys = keys[:, 0]
+        new, replaced = _new_and_replaced(model, erased, id_keys, points.hashes(), data.outcomes, origins)
     else:
-        ids, id_keys, replaced = [], np.empty(0, np.uint64), np.zeros_like(erased)
+        id_keys, replaced = np.empty(0, np.uint64), np.zeros_like(erased)
         new = np.full(len(data), erased.any() or table.sha256 not in provenance.added_sha256)
     if not new.any():
         return Addition(None, replaced, id_keys, table.sha256, [f"The model already holds the rows of {table.name}."])
@@ -71,13 +78,13 @@ def read_addition(
         + data.numbers
     )
     digests = digests_of(model.encoder, data.rows, numbers)
-    new_ids = [ids[row] for row in data.numbers.tolist()] if ids else []
-    rows = NewRows(points.take(new), data.outcomes, data.classes, numbers, new_ids, keys[new], digests)
+    origins = replace(origins.with_rows(new, Origins.of(numbers[:0])), rows=numbers)
+    rows = NewRows(points.take(new), data.outcomes, data.classes, origins, keys[new], digests)
     return Addition(rows, replaced, id_keys, table.sha256, notes)
 
 
 def _new_and_replaced(
-    model: Model, erased: Bools, ids: Digests, hashes: Digests, outcomes: Outcomes
+    model: Model, erased: Bools, ids: Digests, hashes: Digests, outcomes: Outcomes, origins: Origins
 ) -> tuple[Bools, Bools]:
     """Which added rows change anything, and which stored rows give way to them.
 
@@ -92,18 +99,16 @@ def _new_and_replaced(
     )
     is_last = np.zeros(len(names), np.bool_)
     is_last[len(names) - 1 - np.unique(names[::-1], return_index=True)[1]] = True
-    contents = [
-        _contents(*each) for each in ((stored_names, model.seen.marks.hashes, stored), (names, hashes, outcomes))
-    ]
-    new = is_last & ~np.isin(contents[1], contents[0][~erased])
+    stored_contents = _contents(stored_names, model.seen.marks.hashes, stored, model.origins)
+    new = is_last & ~np.isin(_contents(names, hashes, outcomes, origins), stored_contents[~erased])
     return new, np.isin(stored_names, names[new]) & ~erased
 
 
-def _contents(names: Digests, hashes: Digests, outcomes: Outcomes) -> Digests:
+def _contents(names: Digests, hashes: Digests, outcomes: Outcomes, origins: Origins) -> Digests:
     weights = outcomes.weights if len(outcomes.weights) else np.ones(len(names))
-    return row_hashes(
-        np.stack([names, hashes, outcomes.targets.astype(np.float64).view(np.uint64), weights.view(np.uint64)], axis=1)
-    )
+    said = [each.view(np.uint64) for each in (outcomes.targets.astype(np.float64), weights)]
+    shown = [identifier_keys(map(str, cells)) for cells in origins.shown().values()]
+    return row_hashes(np.stack([names, hashes, *said, *shown], axis=1))
 
 
 def _notes(table: Table, data: Dataset, model: Model, target: Target, unseen_rows: int) -> list[str]:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,14 +17,16 @@ from nearvote.tables import Source, Table, read_batches
 from nearvote.training.data.columns import naming_lines
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.runner import Runner
+from nearvote_client.details import PLAIN, Details
 from nearvote_client.errors import InvalidInputError, InvalidRowError
-from nearvote_client.results import Prediction, concatenate
+from nearvote_client.results import Prediction
 from nearvote_client.rows import Rows
 
 if TYPE_CHECKING:
     from nearvote.model.model import Model
 
 _TASK_ROWS = 32_768
+_ROWS_AFTER_A_REFUSAL = 256
 
 
 class Batch(NamedTuple):
@@ -39,20 +41,24 @@ class Batch(NamedTuple):
 
 
 class Answers(NamedTuple):
-    prediction: Prediction
+    parts: list[Prediction]
+    """Of the rows that were not refused, in order."""
     refusals: list[InvalidRowError]
-    """What `prediction` holds for these rows means nothing."""
     overlap: NDArray[np.int8]
+    """It has an entry for every row."""
 
 
-def batches_of(source: Source, schema: Schema, options: ReadOptions, class_count: int) -> Iterator[Table]:
-    most = block_rows(class_count)
+def batches_of(source: Source, schema: Schema, options: ReadOptions, answer_width: int) -> Iterator[Table]:
+    """`answer_width` is about how many numbers each row's answer takes."""
+    most = block_rows(answer_width)
     for table in read_batches(source, options, expect=schema.columns, decimal=schema.decimal):
         for start in range(0, len(table), most):
             yield table if len(table) <= most else table.take(np.arange(start, min(start + most, len(table))))
 
 
-def answer_batches(runner: Runner, model: "Model", batches: Iterator[Batch]) -> Iterator[tuple[Batch, Answers]]:
+def answer_batches(
+    runner: Runner, model: "Model", batches: Iterator[Batch], details: Details = PLAIN
+) -> Iterator[tuple[Batch, Answers]]:
     shared, waiting = runner.share(model), deque[Batch]()
 
     def tasks() -> Iterator[Any]:
@@ -62,7 +68,8 @@ def answer_batches(runner: Runner, model: "Model", batches: Iterator[Batch]) -> 
                 part = slice(start, start + _TASK_ROWS)
                 rows, keys = batch.rows.take(part), None if batch.keys is None else batch.keys[part]
                 yield runner.submit(
-                    partial(_answer_task, rows, keys, start, batch.problems is not None, runner.threads), shared
+                    partial(_answer_task, rows, keys, details, start, batch.problems is not None, runner.threads),
+                    shared,
                 )
 
     parts: list[Answers] = []
@@ -72,40 +79,41 @@ def answer_batches(runner: Runner, model: "Model", batches: Iterator[Batch]) -> 
             with naming_lines(batch.table, batch.data.numbers if batch.data else None):
                 raise answers
         parts.append(answers)
-        if sum(len(part.prediction) for part in parts) == len(batch.rows.values):
+        if sum(len(part.overlap) for part in parts) == len(batch.rows.values):
             predictions, refusals, overlaps = zip(*parts, strict=True)
-            yield waiting.popleft(), Answers(concatenate(predictions), list(chain(*refusals)), np.concatenate(overlaps))
+            yield (
+                waiting.popleft(),
+                Answers(list(chain(*predictions)), list(chain(*refusals)), np.concatenate(overlaps)),
+            )
             parts.clear()
 
 
-def recorded(batch: Batch, answers: Answers) -> Prediction:
-    """The prediction, once its refusals are among the batch's problems."""
-    if batch.problems is not None:
-        for error in answers.refusals:
-            batch.problems.setdefault(error.row, error.at(batch.table.where(error.row)))
-    return answers.prediction
-
-
 def answer_rows(predict: Callable[[Rows], Prediction], rows: Rows, keep_going: bool, first_row: int = 0) -> Answers:
-    """With `keep_going`, a row that the model refuses is answered as a row of gaps, so that the rest stay in place."""
-    gaps = Rows(np.full((1, rows.values.shape[1]), np.nan), rows.names)
-    parts, refusals, waiting = [], [], [(first_row, rows)]
+    """With `keep_going`, the rows after a refused one are asked in small pieces, since there may be many such."""
+    parts, refusals, waiting = [], list[InvalidRowError](), [slice(0, len(rows.values))]
     while waiting:
-        start, part = waiting.pop()
+        piece = waiting.pop()
         try:
-            parts.append(predict(part))
+            parts.append(predict(rows.take(piece) if refusals else rows))
         except InvalidRowError as error:
-            refusals.append(InvalidRowError(start + error.row, error.feature, error.problem))
-            if not keep_going or part is gaps:
+            row = piece.start + error.row
+            refusals.append(InvalidRowError(first_row + row, error.feature, error.problem))
+            if not keep_going:
                 raise refusals[-1] from None
-            before, after = part.take(slice(error.row)), part.take(slice(error.row + 1, None))
-            pieces = [(start + error.row + 1, after), (start + error.row, gaps), (start, before)]
-            waiting += [piece for piece in pieces if len(piece[1].values)]
-    return Answers(concatenate(parts), refusals, np.zeros(len(rows.values), np.int8))
+            bounds = [*range(row + 1, piece.stop, _ROWS_AFTER_A_REFUSAL), piece.stop]
+            pieces = [slice(piece.start, row), *starmap(slice, pairwise(bounds))]
+            waiting += [each for each in reversed(pieces) if each.start < each.stop]
+    return Answers(parts, refusals, np.zeros(len(rows.values), np.int8))
 
 
 def _answer_task(
-    rows: Rows, keys: Digests | None, first_row: int, keep_going: bool, threads: int | None, model: "Model"
+    rows: Rows,
+    keys: Digests | None,
+    details: Details,
+    first_row: int,
+    keep_going: bool,
+    threads: int | None,
+    model: "Model",
 ) -> Answers | InvalidInputError:
     """A refusal is returned, not raised, so that the caller knows which batch it is about."""
     from nearvote.evaluation.overlap import answer_unaided  # Faiss and numba, which asking a server does without
@@ -113,7 +121,8 @@ def _answer_task(
     try:
         if keys is not None:
             prediction, overlap = answer_unaided(model, rows, keys, first_row=first_row, threads=threads)
-            return Answers(prediction, [], overlap)
-        return answer_rows(partial(model.predict_rows, flag_missing=True, threads=threads), rows, keep_going, first_row)
+            return Answers([prediction], [], overlap)
+        predict = partial(model.predict_rows, details=details, flag_missing=True, threads=threads)
+        return answer_rows(predict, rows, keep_going, first_row)
     except InvalidInputError as error:
         return error

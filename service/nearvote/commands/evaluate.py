@@ -25,6 +25,7 @@ from nearvote.training.data.gaps import GapCount
 from nearvote.training.data.targets import Target, dataset_from
 from nearvote.training.runner import Progress, runner_for, silently
 from nearvote_client.errors import InvalidInputError, quoted
+from nearvote_client.results import concatenate
 
 
 class Gate(NamedTuple):
@@ -56,8 +57,9 @@ def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress 
     with runner_for(options.scheduler) as runner:
         for batch, answers in answer_batches(runner, model, labelled()):
             assert batch.data is not None
-            scoring.add(batch.data.classes, batch.data.targets, Unaided(answers.prediction, answers.overlap))
-            gaps.add(len(batch.data), answers.prediction.missing)
+            prediction = concatenate(answers.parts)
+            scoring.add(batch.data.classes, batch.data.targets, Unaided(prediction, answers.overlap))
+            gaps.add(len(batch.data), prediction.missing)
             histogram += profile.histogram(model.encoder.drift_values_of(batch.rows))
             labelled_rows += len(batch.data)
             progress(f"Scored {labelled_rows:,} rows", 0, 1)

@@ -97,7 +97,7 @@ def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
     if seen is None:
         raise InvalidInputError("the current version does not say which rows it learnt from")
     cells = schema.prepared(rows_from(trial.table, schema), threads=None)
-    points = current.encoder.points_of(cells)
+    points = current.encoder.for_any_group().points_of(cells)
     marks, rows = (
         Marks(points.hashes(), keys_of(trial.table, schema, seen.belonging.identifiers)),
         np.arange(len(points)),
@@ -106,6 +106,8 @@ def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
         rows = np.flatnonzero(~seen.among(marks, seen.marks))
     elif (known := seen.among(seen.marks, marks)).any():
         current = replace(current.with_rows(~known), encoder=current.encoder)
+    if points.groups is not None and current.search.points.groups is not None:
+        rows = rows[np.isin(points.groups[rows], current.search.points.groups)]
     if not len(rows):
         return rows, trial.answers
     answers = estimate_of(current.predict_rows(cells.take(rows), flag_missing=True, clip=True))

@@ -1,35 +1,28 @@
 """`nearvote predict`: a table of any size in, a table of answers out."""
 
-import json
 from collections.abc import Iterator, Sized
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
-from nearvote.commands.batches import Batch, answer_batches, answer_rows, batches_of, recorded
+from nearvote.commands.answer_table import Answered, Layout, frame_of
+from nearvote.commands.batches import Batch, answer_batches, answer_rows, batches_of
 from nearvote.model.features.kinds import FEATURE_KINDS
 from nearvote.model.features.schema import Schema
 from nearvote.options import PredictOptions
 from nearvote.tables import Source
-from nearvote.training.data.columns import column_for, naming_lines, rows_despite_bad_cells, rows_from
+from nearvote.training.data.columns import naming_lines, rows_despite_bad_cells, rows_from
 from nearvote.training.data.gaps import GapCount
 from nearvote.training.runner import runner_for
+from nearvote_client.details import Details
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.protocol import names_version
-from nearvote_client.results import ModelInfo, Prediction
+from nearvote_client.results import ModelInfo
 
 _REMEDY = "pass --keep-going to answer the other rows"
-
-
-class Answered(NamedTuple):
-    batch: Batch
-    prediction: Prediction
-    schema: Schema
-    id_column: str | None
+_NUMBERS_OF_A_NEIGHBOR = 16
 
 
 class TablePrediction:
@@ -37,29 +30,37 @@ class TablePrediction:
 
     def __init__(self, source: Source, options: PredictOptions) -> None:
         self._source, self._options = source, options
+        self._details = Details.of(options.neighbors or 0, options.explain)
         self.notes: list[str] = []
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        gaps, held_back, refused, rows = GapCount(), [], list[str](), 0
+        return map(frame_of, self.batches())
+
+    def batches(self) -> Iterator[Answered]:
+        """Each has a prediction. A batch whose rows were all refused borrows one, which gives it its columns."""
+        gaps, held_back, refused, rows, latest = GapCount(), [], list[str](), 0, None
         for answered in self._locally(self._options.model) if self._options.model else self._remotely():
-            table, problems, prediction = answered.batch.table, answered.batch.problems or {}, answered.prediction
-            missing = {row: features for row, features in prediction.missing.items() if row not in problems}
-            gaps.add(len(table) - len(problems), missing)
+            table, problems, prediction = answered.table, answered.problems or {}, answered.prediction
+            missing, kept = prediction.missing if prediction else {}, set(answered.places.tolist() if problems else ())
+            gaps.add(len(table) - len(problems), {row: missing[row] for row in missing if row in kept or not problems})
             refused += (problems[row] for row in sorted(problems))
-            rows += len(table)
-            held_back.append(_frame(answered))
+            rows, latest = rows + len(table), prediction or latest
+            held_back.append(answered)
             if not gaps.empty_features and len(refused) < rows:  # Otherwise the whole table may yet be refused.
-                yield from held_back
+                yield from (each._replace(prediction=each.prediction or latest) for each in held_back)
                 held_back.clear()
-        gaps.check(table.name)
         if len(refused) == rows:
             raise InvalidInputError(f"no row could be answered; {refused[0]}")
+        gaps.check(table.name)
         self.notes = [*table.notes, *gaps.notes(table.name, ", and their rows are flagged in needs_review")]
         if refused:
             self.notes.append(f"{len(refused):,} of {rows:,} rows have no answer, and the column error says why.")
 
-    def _batches(self, schema: Schema, classes: Sized) -> Iterator[Batch]:
-        for table in batches_of(self._source, schema, self._options, len(classes)):
+    def _read(self, schema: Schema, classes: Sized) -> Iterator[Batch]:
+        width = (
+            len(classes) + _NUMBERS_OF_A_NEIGHBOR * self._details.neighbors + self._details.explain * len(schema.names)
+        )
+        for table in batches_of(self._source, schema, self._options, width):
             if self._options.keep_going:
                 rows, problems = rows_despite_bad_cells(table, schema)
                 yield Batch(table, rows, problems=problems)
@@ -70,10 +71,11 @@ class TablePrediction:
         from nearvote.store.version import read_version  # Faiss and numba, which asking a server does without
 
         manifest, model, _ = read_version(directory, self._options.version)
-        schema = model.encoder.schema
+        layout = Layout(model.encoder.schema, manifest.provenance.id_column, manifest.provenance.target)
         with runner_for(self._options.scheduler) as runner:
-            for batch, answers in answer_batches(runner, model, self._batches(schema, model.classes)):
-                yield Answered(batch, recorded(batch, answers), schema, manifest.provenance.id_column)
+            batches = self._read(layout.schema, model.classes)
+            for batch, answers in answer_batches(runner, model, batches, self._details):
+                yield Answered.of(batch, answers, layout)
 
     def _remotely(self) -> Iterator[Answered]:
         """Fails rather than mix the answers of two versions."""
@@ -89,14 +91,14 @@ class TablePrediction:
             allow_cleartext_token=options.allow_cleartext_token,
         ) as client:
             info = client.get_model()
-            schema = _schema_of(info)
+            layout = Layout(_schema_of(info), info.id_column, info.target)
             asked = options.version or ""
             version = info.version if names_version(asked, info.version) else asked
-            predict = partial(client.predict, missing="flag", version=version)
-            for batch in self._batches(schema, info.classes):
+            predict = partial(client.predict, missing="flag", version=version, **self._details._asdict())
+            for batch in self._read(layout.schema, info.classes):
                 with naming_lines(batch.table):
                     answers = answer_rows(predict, batch.rows, options.keep_going)
-                yield Answered(batch, recorded(batch, answers), schema, info.id_column)
+                yield Answered.of(batch, answers, layout)
 
 
 def _schema_of(info: ModelInfo) -> Schema:
@@ -108,39 +110,3 @@ def _schema_of(info: ModelInfo) -> Schema:
         feature = FEATURE_KINDS[each.kind](**asdict(each))
         features.append(replace(feature, date_format=each.date_format or None))
     return Schema(tuple(features), tuple(info.columns), "," if info.decimal == "," else ".")
-
-
-def _frame(answered: Answered) -> pl.DataFrame:
-    batch, prediction, schema, id_column = answered
-    table, problems = batch.table, batch.problems
-    arrays = prediction.columns()
-    unseen, _ = arrays.pop("unseen"), arrays.pop("missing")
-    interval = {name: arrays.pop(name) for name in ("lower", "upper") if name in arrays}
-    columns: dict[str, object] = dict(arrays)
-    if prediction.classes:  # A file gets each label as the training table wrote it, such as 007 or True.
-        columns["prediction"] = pl.Series(prediction.classes).gather(prediction.winners)
-    if schema.has_levels.any():
-        columns["unseen"] = pl.Series(unseen.tolist(), dtype=pl.String).replace("", None)
-    if prediction.in_set.size:
-        columns["label_set"] = _label_sets(prediction)
-    frame = pl.DataFrame(columns | interval)
-    if problems is not None:
-        errors = pl.Series("error", list(map(problems.get, range(len(table)))), pl.String)
-        frame = frame.select(pl.when(errors.is_null()).then(pl.all())).with_columns(
-            errors, needs_review=errors.is_not_null() | frame["needs_review"]
-        )
-    if id_column and (column := column_for(table, schema, id_column)):
-        frame.insert_column(
-            0, table.texts(column).alias(f"{id_column}_id" if id_column in frame.columns else id_column)
-        )
-    return frame
-
-
-def _label_sets(prediction: Prediction) -> pl.Series:
-    """As JSON arrays, since a label may hold any separator. Few sets are distinct, so each is spelled once."""
-    bits = np.packbits(prediction.in_set, axis=1)
-    keys = bits.view(f"V{bits.shape[1]}" if bits.shape[1] > 1 else np.uint8).ravel()
-    _, examples, places = np.unique(keys, return_index=True, return_inverse=True)
-    classes = np.array(prediction.classes, object)
-    sets = [json.dumps(classes[prediction.in_set[row]].tolist(), ensure_ascii=False) for row in examples]
-    return pl.Series(sets).gather(places)

@@ -48,7 +48,7 @@ def _update(directory: Path, options: UpdateOptions) -> UpdateResult:
     wanted = wanted.changed([], provenance.id_column or "", addition.ids)
 
     changes = RowChanges(
-        added=len(addition.rows.numbers) if addition.rows else 0,
+        added=len(addition.rows.points) if addition.rows else 0,
         replaced=int(addition.replaced.sum()),
         removed=int(erased.sum()),
         scores_inherited_from=scores_origin(folder, manifest) or manifest.version,
@@ -102,7 +102,7 @@ def _erasures_asked(options: UpdateOptions, manifest: Manifest, model: Model) ->
     if not options.remove:
         return []
     id_column, table, numbers = manifest.provenance.id_column, manifest.provenance.source_sha256, model.origins.rows
-    held = model.origins.ids(np.arange(len(numbers))) or list(map(str, numbers.tolist()))
+    held = model.origins.ids() or list(map(str, numbers.tolist()))
     names = names_to_remove(listed(options.remove), set(held), id_column, options)
     keys, held_keys = (
         identifier_keys(names),

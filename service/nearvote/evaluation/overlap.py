@@ -47,7 +47,7 @@ def answer_unaided(
         if model.seen and model.can_pass_over_rows:
             marks = Marks(encoded.points.hashes(), keys[block])
             _pass_over_related(model, model.seen, points, marks, nearest, overlap)
-        return Unaided(model.answer_from(points, nearest, False, encoded.unseen, encoded.missing), overlap)
+        return Unaided(model.answer_from(points, nearest, encoded.unseen, encoded.missing), overlap)
 
     unaided = Unaided.joined(map_blocks(answer_block, len(rows.values), threads))
     if model.seen and not model.can_pass_over_rows:
@@ -68,7 +68,7 @@ def _pass_over_related(
     while len(waiting) and spare <= _MOST_PASSED_OVER:
         wider = model.search.nearest(points.take(waiting), min(k + spare, len(seen.numbers)))
         related = seen.related(marks.take(waiting), wider.rows)
-        enough = (~related).sum(axis=1) >= k
+        enough = ((~related).sum(axis=1) >= k) & (~related & (wider.rows >= 0)).any(axis=1)
         unrelated_first = np.argsort(related[enough], axis=1, kind="stable")[:, :k]
         for ours, theirs in zip(nearest, wider, strict=True):
             ours[waiting[enough]] = np.take_along_axis(theirs[enough], unrelated_first, axis=1)

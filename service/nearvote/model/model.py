@@ -1,6 +1,6 @@
 """A trained model: encode, project, search, estimate, decide."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearvote.model.arrays import Bools, Digests, Ints
+from nearvote.model.cases import Cases
 from nearvote.model.decision import Decision
+from nearvote.model.effects import effects_of
+from nearvote.model.estimate import Estimate
 from nearvote.model.features.encoder import Encoded, Encoder
 from nearvote.model.origins import Origins
 from nearvote.model.points import NO_TERMS, Points
@@ -20,9 +23,10 @@ from nearvote.model.search import Search
 from nearvote.model.search.distance import SearchResult, StoredPoints
 from nearvote.model.seen import Seen
 from nearvote.model.threads import map_blocks
+from nearvote_client.details import PLAIN, Details
 from nearvote_client.errors import InvalidInputError
-from nearvote_client.labels import LabelType, label_type_of
-from nearvote_client.results import Neighbors, Prediction, RowFeatures, concatenate
+from nearvote_client.labels import LabelType, label_type_of, typed_labels
+from nearvote_client.results import Prediction, RowFeatures, concatenate
 from nearvote_client.rows import OnMissing, Rows, as_rows, flags_missing
 
 
@@ -34,8 +38,7 @@ class NewRows(NamedTuple):
     outcomes: Outcomes
     classes: tuple[str, ...]
     """The model's classes, and after them any that only these rows have."""
-    numbers: Ints
-    ids: Sequence[str]
+    origins: Origins
     keys: Digests
     digests: Ints
     """These two are as in `Seen`."""
@@ -79,7 +82,13 @@ class Model:
         return self.k is not None and not self.projection.is_learned
 
     def predict(
-        self, rows: Any, *, names: Sequence[str] = (), neighbors: bool = False, missing: OnMissing = "refuse"
+        self,
+        rows: Any,
+        *,
+        names: Sequence[str] = (),
+        neighbors: bool | int = False,
+        explain: bool = False,
+        missing: OnMissing = "refuse",
     ) -> Prediction:
         """Answer rows of raw cells in this process.
 
@@ -88,7 +97,8 @@ class Model:
                 A cell is a number, text, a boolean, a date or time, or None or NaN if it is missing. A frame's
                 other columns are ignored.
             names: The names of the columns of an array or of lists.
-            neighbors: Also return the k nearest training rows.
+            neighbors: Also return this many of the nearest training rows, or with True all k that vote.
+            explain: Also return each feature's effect on each answer.
             missing: "flag" fills a gap in a feature that had none in training, and flags the row for review.
 
         Returns:
@@ -104,57 +114,55 @@ class Model:
             >>> model.predict([{"plan": "pro", "age": 31}]).predictions
             array(['No'], dtype=object)
         """
-        return self.predict_rows(
-            as_rows(rows, names, self.encoder.schema.names), neighbors=neighbors, flag_missing=flags_missing(missing)
-        )
+        cells, details = as_rows(rows, names, self.encoder.schema.names), Details.of(neighbors, explain)
+        return self.predict_rows(cells, details=details, flag_missing=flags_missing(missing))
 
     def predict_rows(
         self,
         rows: Rows,
         *,
-        neighbors: bool = False,
+        details: Details = PLAIN,
         first_row: int = 0,
         flag_missing: bool = False,
         clip: bool = False,
         threads: int | None = None,
-        after_block: Callable[[Encoded, Prediction], None] | None = None,
     ) -> Prediction:
-        """Answer any number of rows, block by block. `after_block` may raise to give up."""
+        """Answer any number of rows, block by block."""
 
         def answer_block(block: slice) -> Prediction:
             part = rows if block.stop - block.start == len(rows.values) else rows.take(block)
             encoded = self.encoder.encode(part, first_row + block.start, flag_missing=flag_missing, clip=clip)
-            prediction = self.answer(encoded, neighbors)
-            if after_block:
-                after_block(encoded, prediction)
-            return prediction
+            return self.answer(encoded, details)
 
         return concatenate(map_blocks(answer_block, len(rows.values), threads))
 
-    def answer(self, encoded: Encoded, neighbors: bool = False) -> Prediction:
+    def answer(self, encoded: Encoded, details: Details = PLAIN) -> Prediction:
         """Answer one block of encoded rows on the calling thread."""
-        return self.answer_points(self.projection.apply(encoded.points), neighbors, encoded.unseen, encoded.missing)
-
-    def answer_points(
-        self,
-        points: Points,
-        neighbors: bool = False,
-        unseen: RowFeatures | None = None,
-        missing: RowFeatures | None = None,
-    ) -> Prediction:
-        """Answer points that are already in the space of the search."""
-        k = self.predictor.k
-        if neighbors and k is None:
+        points, k = self.projection.apply(encoded.points), self.predictor.k
+        count = details.neighbors and min(details.neighbor_count(k), len(self.origins.rows))
+        if details.neighbors and k is None:
             raise InvalidInputError("this model is not a k-NN, so it has no neighbours")
-        return self.answer_from(points, self.search.nearest(points, k or 1), neighbors, unseen, missing)
+        nearest = self.search.nearest(points, max(k or 1, count))
+        prediction = self.answer_from(points, nearest, encoded.unseen, encoded.missing)
+        if count:
+            prediction.neighbors = self.cases.neighbors(nearest, self.predictor.shares(nearest, count))
+        if details.explain:
+            assert encoded.cells is not None
+            answers = Estimate(prediction.winners, prediction.probabilities, prediction.values, prediction.spread)
+            prediction.effects = effects_of(self.encoder, encoded.cells, answers, self._estimate)
+            prediction.features = self.encoder.schema.names
+        return prediction
+
+    def answer_points(self, points: Points) -> Prediction:
+        """Answer points that are already in the space of the search."""
+        return self.answer_from(points, self.search.nearest(points, self.predictor.k or 1))
 
     def answer_from(
         self,
         points: Points,
         nearest: SearchResult,
-        neighbors: bool,
-        unseen: RowFeatures | None,
-        missing: RowFeatures | None,
+        unseen: RowFeatures | None = None,
+        missing: RowFeatures | None = None,
     ) -> Prediction:
         """Answer points whose neighbours have been found."""
         estimate = self.predictor.estimate(points.dense, nearest)
@@ -167,7 +175,6 @@ class Model:
             novelty[[row for row, names in unseen.items() if not self._prose.isdisjoint(names)]] = 100
         if missing:
             needs_review[list(missing)] = True
-        shown = self._neighbors(nearest) if neighbors else None
         return Prediction(
             self.version,
             list(self.classes),
@@ -176,7 +183,7 @@ class Model:
             needs_review,
             *self.decision.bounds(estimate, novelty),
             unseen or {},
-            shown,
+            None,
             self.label_type,
             missing or {},
         )
@@ -190,10 +197,10 @@ class Model:
             raise InvalidInputError(f"{len(stored):,} rows would be left, and the model needs k = {self.k}")
         belonging, is_learned = self.seen.belonging, self.projection.is_learned
         seen = self.seen.with_rows(
-            kept, Seen.of(belonging, added.points, added.keys, added.numbers, added.digests, is_learned)
+            kept, Seen.of(belonging, added.points, added.keys, added.origins.rows, added.digests, is_learned)
         )
         used_keys = seen.used_keys(stored)
-        encoder = self.encoder.for_stored_rows(~seen.used_columns(stored), used_keys)
+        encoder = self.encoder.for_stored_rows(~seen.used_columns(stored), used_keys, stored.groups)
         if seen.digests is not None:
             digests = set(seen.digests[:, 1].tolist())
             encoder = encoder.with_features(feature.keeping_digests(digests) for feature in encoder.schema.features)
@@ -205,7 +212,7 @@ class Model:
             projection=self.projection.keeping_terms(used_keys),
             search=self.search.rebuilt(StoredPoints.of(stored, points.metric), self.k),
             predictor=self.predictor.with_rows(kept, added.outcomes),
-            origins=Origins.of(seen.numbers, [*self.origins.ids(np.flatnonzero(kept)), *added.ids]),
+            origins=self.origins.with_rows(kept, added.origins),
             seen=seen,
         )
 
@@ -227,7 +234,7 @@ class Model:
         outcomes = Outcomes(np.empty(0, np.int32 if self.classes else np.float64), np.empty(0), len(self.classes))
         points = Points(np.empty((0, self.encoder.width), np.float32), NO_TERMS if self.encoder.lexicon else None)
         nothing = np.empty((0, 2), np.int64)
-        return NewRows(points, outcomes, self.classes, nothing[:, 0], [], self.seen.marks.keys[:0], nothing)
+        return NewRows(points, outcomes, self.classes, Origins.of(nothing[:, 0]), self.seen.marks.keys[:0], nothing)
 
     def to_arrays(self) -> Arrays:
         """The arrays of every part. The dense points are not among them, since they are saved as a Faiss index."""
@@ -247,10 +254,16 @@ class Model:
         return {name: data for feature in self.encoder.schema.features for name, data in feature.shared_files().items()}
 
     @cached_property
+    def cases(self) -> Cases:
+        """Of a k-NN. They are made when neighbours are first asked for."""
+        classes = typed_labels(self.classes, self.label_type) if self.classes else None
+        return Cases(self.origins, self.predictor.outcomes.targets, classes)
+
+    @cached_property
     def _prose(self) -> set[str]:
         return {feature.name for feature in self.encoder.schema.features if feature.is_prose}
 
-    def _neighbors(self, nearest: SearchResult) -> Neighbors:
-        ids, k = self.origins.ids(nearest.rows.ravel()), nearest.rows.shape[1]
-        by_query = [ids[start : start + k] for start in range(0, len(ids), k)]
-        return Neighbors(self.origins.rows[nearest.rows], nearest.distances, by_query)
+    def _estimate(self, encoded_points: Points) -> Estimate:
+        points, k = self.projection.apply(encoded_points), self.predictor.k
+        nearest = self.search.nearest(points, k) if k else SearchResult.empty(len(points), 0)
+        return self.decision.decide(self.predictor.estimate(points.dense, nearest))

@@ -81,6 +81,8 @@ class Points:
     """Rows x columns."""
     terms: Terms | None = None
     """Only a model with sparse text has them."""
+    groups: Digests | None = None
+    """Only a model with `--within` has them. A point's neighbours all have its group."""
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -88,15 +90,23 @@ class Points:
     @classmethod
     def joined(cls, parts: Sequence["Points"]) -> "Points":
         terms = [part.terms for part in parts if part.terms]
-        return cls(np.concatenate([part.dense for part in parts]), Terms.joined(terms) if terms else None)
+        groups = [part.groups for part in parts if part.groups is not None]
+        return cls(
+            np.concatenate([part.dense for part in parts]),
+            Terms.joined(terms) if terms else None,
+            np.concatenate(groups) if groups else None,
+        )
 
     def take(self, rows: Any) -> "Points":
-        return Points(np.ascontiguousarray(self.dense[rows]), self.terms and self.terms.take(rows))
+        groups = None if self.groups is None else self.groups[rows]
+        return Points(np.ascontiguousarray(self.dense[rows]), self.terms and self.terms.take(rows), groups)
 
     def hashes(self) -> Digests:
         """Equal for equal points. They are part of the model format."""
         hashes = row_hashes(self.dense)
-        return hashes + self.terms.hashes() if self.terms else hashes
+        if self.terms:
+            hashes += self.terms.hashes()
+        return hashes if self.groups is None else hashes + self.groups
 
 
 def places_among(known: Keys, keys: Keys) -> Ints:

@@ -73,7 +73,7 @@ class Seen:
         for place in self._binding_places:
             keys = marks.keys[:, place, np.newaxis]
             related |= (self.marks.keys[candidates, place] == keys) & (keys != 0)
-        return related
+        return related & (candidates >= 0)
 
     def among(self, ours: Marks, theirs: Marks) -> Bools:
         """For each of `ours`, whether any of `theirs` belongs with it."""
@@ -126,7 +126,8 @@ class Seen:
 
 def copies_belong_together(encoder: Encoder, points: Points) -> bool:
     by_feature = (row_hashes(points.dense[:, start:stop]) for start, stop in pairwise(encoder.starts))
-    levels = map(count_distinct, chain(by_feature, [points.terms.hashes()] if points.terms else []))
+    others = (each for each in (points.terms and points.terms.hashes(), points.groups) if each is not None)
+    levels = map(count_distinct, chain(by_feature, others))
     return not are_few_combinations(count_distinct(points.hashes()), len(points), levels)
 
 

@@ -17,6 +17,7 @@ from nearvote.serving.pool import Job, too_late
 from nearvote.serving.registry import LoadedVersion
 from nearvote.serving.telemetry.audit import record_of
 from nearvote.serving.turns import Turns
+from nearvote_client.details import PLAIN, Details
 from nearvote_client.results import Prediction
 
 _LIGHT_BYTES = 2**17
@@ -60,9 +61,10 @@ class Dispatcher:
                     exchange, partial(self._decoded, exchange, decode), rows * usual.seconds_per_row
                 )
             query = self._decoded(exchange, decode)
-            seconds = len(query.rows.values) * query.loaded.seconds_per_row
+            seconds = len(query.rows.values) * query.loaded.seconds_for(query.details)
             is_heavy = seconds > _LIGHT_SECONDS or exchange.reserved > _LIGHT_RESPONSE_BYTES
-            if (is_heavy and len(query.rows.values) > 1) or query.loaded.model.encoder.schema.is_slow:
+            is_one_search = len(query.rows.values) == 1 and query.details is PLAIN
+            if (is_heavy and not is_one_search) or query.loaded.model.encoder.schema.is_slow:
                 return self._send_to_pool(exchange, lambda: query, seconds)
             # Asking for the peer takes time, and the first in line takes no turns with anyone.
             peer = exchange.call.peer if self._light.callers else ""
@@ -87,17 +89,19 @@ class Dispatcher:
             else:
                 self._call_log.succeeded(exchange, outcome)
 
-        batches: dict[tuple[LoadedVersion, bool], list[_Waiting]] = {}
+        batches: dict[tuple[LoadedVersion, Details], list[_Waiting]] = {}
         until = self._light_seconds - _LIGHT_SECONDS
         while self._light.callers and self._light_seconds > until:
             each = self._light.take()
             self._light_seconds -= each.seconds
-            if each.exchange.call.is_wanted:
-                batches.setdefault((each.query.loaded, each.query.neighbors), []).append(each)
-            else:
+            if not each.exchange.call.is_wanted:
                 self._call_log.failed(each.exchange, too_late())
-        for (loaded, neighbors), batch in batches.items():
-            self._answer_merged(loaded, neighbors, batch)
+            elif each.query.details.explain:  # It is a batch in itself.
+                self._answer_merged(each.query.loaded, each.query.details, [each])
+            else:
+                batches.setdefault((each.query.loaded, each.query.details), []).append(each)
+        for (loaded, details), batch in batches.items():
+            self._answer_merged(loaded, details, batch)
 
     def _decoded(self, exchange: AnyExchange, decode: Callable[[AnyExchange], Query]) -> Query:
         query = decode(exchange)
@@ -105,10 +109,10 @@ class Dispatcher:
             self._core.budget.reserve(exchange, size)
         return query
 
-    def _answer_merged(self, loaded: LoadedVersion, neighbors: bool, batch: list[_Waiting]) -> None:
+    def _answer_merged(self, loaded: LoadedVersion, details: Details, batch: list[_Waiting]) -> None:
         try:
             encoded = batch[0].encoded if len(batch) == 1 else Encoded.joined([each.encoded for each in batch])
-            prediction = loaded.model.answer(encoded, neighbors)
+            prediction = loaded.model.answer(encoded, details)
         except Exception as error:
             for each in batch:
                 self._call_log.failed(each.exchange, error)

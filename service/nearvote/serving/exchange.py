@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from nearvote.serving.registry import LoadedVersion
+from nearvote_client.details import Details
 from nearvote_client.results import Prediction
 from nearvote_client.rows import Rows
 
@@ -83,7 +84,7 @@ class Query(ABC):
 
     loaded: LoadedVersion
     rows: Rows
-    neighbors: bool
+    details: Details
     flag_missing: bool
     first_row: int
     """The number that an error gives to the first of the rows."""
@@ -91,7 +92,7 @@ class Query(ABC):
     @property
     def response_bytes(self) -> int:
         """The most that the response can take."""
-        return len(self.rows.values) * (self.loaded.row_bytes + (self.loaded.neighbor_bytes if self.neighbors else 0))
+        return len(self.rows.values) * self.loaded.bytes_for(self.details)
 
     @abstractmethod
     def encode(self, prediction: Prediction) -> bytes:

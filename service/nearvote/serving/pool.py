@@ -11,6 +11,7 @@ from nearvote.serving.budget import overloaded
 from nearvote.serving.exchange import Exchange, Query
 from nearvote.serving.telemetry.monitor import Monitor
 from nearvote.serving.turns import Turns
+from nearvote_client.details import PLAIN
 from nearvote_client.errors import DeadlineExceededError
 from nearvote_client.results import Prediction, concatenate
 
@@ -119,7 +120,8 @@ class Pool:
             return slice(0, 0)
         seconds = _TURN_SECONDS * (_TURNS_WHEN_ALONE if len(self._jobs) == 1 else 1)
         even_share = -(-len(job.query.rows.values) // self._thread_count)
-        fewest = 1 if job.query.loaded.model.encoder.schema.is_slow else _FEWEST_ROWS
+        is_slow = job.query.loaded.model.encoder.schema.is_slow or job.query.details is not PLAIN
+        fewest = 1 if is_slow else _FEWEST_ROWS
         count = min(job.rows_left, max(fewest, min(int(seconds / job.seconds_per_row), even_share, _MOST_ROWS)))
         job.next_row += count
         job.seconds = job.rows_left * job.seconds_per_row
@@ -133,13 +135,13 @@ class Pool:
                 return too_late()
             if (query := job.query) is None:
                 query = job.decode()
-                job.seconds_per_row, job.query = query.loaded.seconds_per_row, query
+                job.seconds_per_row, job.query = query.loaded.seconds_for(query.details), query
                 return None
             started, model = time.thread_time(), query.loaded.model
             encoded = model.encoder.encode(
                 query.rows.take(block), query.first_row + block.start, flag_missing=query.flag_missing
             )
-            prediction = model.answer(encoded, query.neighbors)
+            prediction = model.answer(encoded, query.details)
             job.seconds_per_row = max(time.thread_time() - started, 1e-6) / len(prediction)
             self._monitor.answered(query.loaded, encoded, prediction)
         except Exception as error:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-import nearvote.model.search.inverted  # Both are compiled now, since a later version may need them under load.
+import nearvote.model.search.grouped  # These are compiled now, since a later version may need them under load.
+import nearvote.model.search.inverted
 import nearvote.model.search.pruned  # noqa: F401
 from nearvote.model.features.drift import Profile
 from nearvote.model.model import Model
@@ -19,6 +20,7 @@ from nearvote.serving.telemetry.logs import log
 from nearvote.store.directory import Pointer, find_version, read_pointer
 from nearvote.store.erasures import read_erasures
 from nearvote.store.manifest import Manifest
+from nearvote_client.details import ALL_VOTERS, PLAIN, Details
 from nearvote_client.errors import (
     NearvoteError,
     NotFoundError,
@@ -27,7 +29,7 @@ from nearvote_client.errors import (
     VersionMismatchError,
     quoted,
 )
-from nearvote_client.protocol import MAX_RESPONSE_BYTES, names_version
+from nearvote_client.protocol import FEW_EXPLAINED_ROWS, MAX_RESPONSE_BYTES, names_version
 from nearvote_client.results import FeatureInfo, ModelInfo
 
 _WARM_UP_ROWS = 16
@@ -51,11 +53,32 @@ class LoadedVersion:
     """Of all the classes' names."""
     row_bytes: int
     neighbor_bytes: int
-    """The most that one row's answer takes in a binary response, and what its neighbours add to that."""
+    effect_bytes: int
+    """The most that one row's answer takes in a binary response, and what a neighbour and an explanation add."""
     max_rows: int
-    max_rows_with_neighbors: int
 
-    def check(self, rows: int, *, version: str, named: bool, neighbors: bool = False) -> None:
+    def seconds_for(self, details: Details) -> float:
+        """About how long one row takes. An explanation answers the row again for each feature."""
+        if details is PLAIN:
+            return self.seconds_per_row
+        searches = max(1, details.neighbors / (self.model.k or 1)) + details.explain * len(self.manifest.features)
+        return self.seconds_per_row * searches
+
+    def bytes_for(self, details: Details) -> int:
+        """The most that one row takes in a binary response."""
+        if details is PLAIN:
+            return self.row_bytes
+        neighbors = min(details.neighbor_count(self.model.k), self.manifest.rows)
+        return self.row_bytes + neighbors * self.neighbor_bytes + details.explain * self.effect_bytes
+
+    def max_rows_for(self, details: Details) -> int:
+        if details is PLAIN:
+            return self.max_rows
+        explained = max(FEW_EXPLAINED_ROWS, self.max_rows // (1 + len(self.manifest.features)))
+        fitting = _room_beside(self.class_bytes + self.effect_bytes) // self.bytes_for(details)
+        return min(explained if details.explain else self.max_rows, fitting)
+
+    def check(self, rows: int, *, version: str, named: bool, details: Details = PLAIN) -> None:
         """Refuse a request that this version must not answer, before its values are looked at."""
         if not names_version(version, self.model.version):
             raise VersionMismatchError(
@@ -66,9 +89,9 @@ class LoadedVersion:
                 f"the features of {self.model.version} differ from an earlier version's; send feature names, "
                 "pin this version, or have it promoted with --accept-order"
             )
-        if neighbors and not self.allows_neighbors:
+        if details.neighbors and not self.allows_neighbors:
             raise PermissionDeniedError("neighbours disclose training rows; the server must run with --allow-neighbors")
-        if rows > (limit := self.max_rows_with_neighbors if neighbors else self.max_rows):
+        if rows > (limit := self.max_rows_for(details)):
             raise TooLargeError(f"a message may hold {limit:,} rows, and this one has {rows:,}; split it")
 
     def describe(self, max_request_bytes: int) -> ModelInfo:
@@ -102,7 +125,8 @@ class LoadedVersion:
             coverage=manifest.decision.conformal.coverage if manifest.decision.conformal else 0.0,
             max_request_bytes=max_request_bytes,
             max_rows=self.max_rows,
-            max_rows_with_neighbors=self.max_rows_with_neighbors,
+            max_rows_with_neighbors=self.max_rows_for(Details(ALL_VOTERS)),
+            max_rows_explained=self.max_rows_for(Details(explain=True)),
         )
 
 
@@ -123,9 +147,9 @@ def _open_version(
     schema = model.encoder.schema
     flagged = sum(len(name.encode()) + 4 for name in schema.names)  # Each may be named as unseen or as missing.
     row_bytes = 96 + 9 * len(labels) + sum(labels) + max(labels, default=0) + flagged
-    neighbor_bytes = (model.k or 0) * (32 + int(np.diff(model.origins.id_starts).max(initial=0)))
-    room = MAX_RESPONSE_BYTES - sum(labels) - 1024
-    limits = (min(options.max_rows, room // size) for size in (row_bytes, row_bytes + neighbor_bytes))
+    neighbor_bytes = 0
+    if options.allow_neighbors and model.k:  # Without that, even the length of a cell stays private.
+        neighbor_bytes = 64 + max(labels, default=0) + model.cases.most_bytes
     positional = read_pointer(directory).takes_positions(schema.names)
     return LoadedVersion(
         name,
@@ -138,8 +162,13 @@ def _open_version(
         sum(labels),
         row_bytes,
         neighbor_bytes,
-        *limits,
+        flagged + 8 * len(schema.names),
+        min(options.max_rows, _room_beside(sum(labels)) // row_bytes),
     )
+
+
+def _room_beside(names_bytes: int) -> int:
+    return MAX_RESPONSE_BYTES - names_bytes - 1024
 
 
 class Registry:

@@ -15,6 +15,7 @@ from nearvote.store.manifest import DamagedModelError, Manifest
 from nearvote_client.names import fold
 
 ERASURES = "erasures.json"
+_ORIGINS_IN_FORMAT_1 = ("origins.rows", "origins.id_bytes", "origins.id_starts")
 
 
 class Erasure(Record):
@@ -64,8 +65,8 @@ class Erasures(Record):
         elif manifest.k is None:
             return True  # A challenger of format 1 does not say which rows it learnt from.
         else:
-            origins = Origins(load("origins.rows"), load("origins.id_bytes"), load("origins.id_starts"))
-            ids, numbers = origins.ids(np.arange(manifest.rows)), origins.rows
+            origins = Origins.from_arrays({name: load(name) for name in _ORIGINS_IN_FORMAT_1})
+            ids, numbers = origins.ids(), origins.rows
             keys = {provenance.id_column: identifier_keys(ids)} if provenance.id_column else {}
         return bool(self.covers(keys, provenance.source_sha256, numbers).any())
 

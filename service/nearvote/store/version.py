@@ -130,7 +130,7 @@ def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, 
     if projection.width_for(encoder.width) != width:
         raise ValueError("features")
     predictor = load_predictor(manifest.predictor.name, saved(manifest.predictor), rows, len(manifest.classes))
-    if mode in ("auto", manifest.search.name) or points.terms:
+    if mode in ("auto", manifest.search.name) or (points.terms and points.groups is None):
         search = load_search(manifest.search.name, saved(manifest.search), points)
     else:
         search = exact_search(points, mode, predictor.k or 1)
@@ -158,5 +158,5 @@ def with_seen(version: Version) -> Model:
     points, numbers = model.search.points.whole, model.origins.rows
     columns = (id_column,) if id_column else ()
     belonging = Belonging(copies=copies_belong_together(model.encoder, points), identifiers=columns, binding=columns)
-    keys = identifier_keys(model.origins.ids(np.arange(len(numbers)))).reshape(len(numbers), len(columns))
+    keys = identifier_keys(model.origins.ids()).reshape(len(numbers), len(columns))
     return replace(model, seen=Seen.of(belonging, points, keys, numbers, None))

@@ -151,7 +151,7 @@ class Table:
         if values.problems:
             row, spellings = min(values.problems), self.texts(column).gather(list(values.problems)).unique().sort()
             ways = ["mend the cell" if len(values.problems) == 1 else f"mend all {len(values.problems):,} such cells"]
-            if len(spellings) <= 3 and not feature.length:
+            if len(spellings) <= 3 and feature.takes_numbers:
                 options = " ".join(missing_option(column, text) for text in spellings)
                 ways.append(f"pass {options} if that marks a gap")
             elif feature.kind == self.kind(column) == "number":

@@ -9,7 +9,6 @@ import numpy as np
 from nearvote.evaluation.measures import standard_error
 from nearvote.model.features.drift import PROFILE_ROWS, Profile
 from nearvote.model.model import Model
-from nearvote.model.origins import Origins
 from nearvote.model.seen import Belonging, Seen, copies_belong_together, digests_of
 from nearvote.model.threads import in_background
 from nearvote.options import FitOptions
@@ -129,15 +128,15 @@ def fit_table(
 
 def _fit(candidate: Candidate, data: Dataset, splitter: Splitter, inputs: Inputs) -> Fit:
     """With its identifiers, and with what it remembers of its rows."""
-    fit, id_column = candidate.fit(data, splitter), inputs.training.options.id
-    model, rows = fit.model, fit.model.origins.rows
+    fit = candidate.fit(data, splitter)
+    model = fit.model
     points = model.search.points.whole if model.can_pass_over_rows else model.encoder.points_of(data.rows)
     copies = copies_belong_together(model.encoder, points)
     belonging = Belonging(copies=copies, identifiers=inputs.identifiers, binding=inputs.splitting.binding)
     digests = digests_of(model.encoder, data.rows, data.numbers)
     seen = Seen.of(belonging, points, inputs.keys[data.numbers], data.numbers, digests, model.projection.is_learned)
-    ids = inputs.ids(inputs.table.require(id_column), rows) if id_column else []
-    return fit._replace(model=replace(model, origins=Origins.of(rows, ids), seen=seen))
+    origins = inputs.origins(model.origins.rows, with_shown=model.k is not None)
+    return fit._replace(model=replace(model, origins=origins, seen=seen))
 
 
 def _on_last_fold(candidate: Candidate, training: TrainingSet) -> HoldOut:

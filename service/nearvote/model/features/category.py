@@ -18,7 +18,7 @@ from nearvote.model.features.levels import Levels, commonest_spellings, spelling
 from nearvote.model.features.vocabulary import VocabularyFeature, commonest, count_texts
 from nearvote_client.frames import LONG_INTEGER
 
-_GAPS = frozenset({"", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
+GAPS = frozenset({"", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
 """Never a level. `NA` is not here, since it is also North America, and `Na` is sodium."""
 
 
@@ -31,6 +31,7 @@ class CategoryFeature(VocabularyFeature):
 
     encoding = Encoding.ONE_HOT
     expected = "a category"
+    typical_value = 0.0  # The commonest level.
 
     @property
     def width(self) -> int:
@@ -60,7 +61,7 @@ class CategoryFeature(VocabularyFeature):
         return frozenset(self.rare)
 
     def is_gap(self, text: str) -> bool:
-        return text.strip() in _GAPS or self.is_gap_marker(text)
+        return text.strip() in GAPS or self.is_gap_marker(text)
 
     def read(self, cell: str | float, decimal: DecimalMark) -> float:
         text = cell if isinstance(cell, str) else spell_number(cell)

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple, Self
 import numba
 import numpy as np
 
-from nearvote.model.arrays import Bools, Float32s, Floats, Ints, Keys
+from nearvote.model.arrays import Bools, Digests, Float32s, Floats, Ints, Keys
 from nearvote.model.compiled import kernel, reads, writes
+from nearvote.model.features.drift import BINS
 from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, Feature, FitSettings, Metric
 from nearvote.model.features.lexicon import Lexicon
 from nearvote.model.features.schema import Cells, Schema
 from nearvote.model.points import NO_TERMS, Points, Terms
 from nearvote.model.saved import Arrays
 from nearvote.model.threads import map_blocks
-from nearvote_client.errors import InvalidInputError, InvalidRowError
+from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
 from nearvote_client.results import RowFeatures, joined_row_features
 from nearvote_client.rows import Rows
 
@@ -39,6 +40,8 @@ class Encoded(NamedTuple):
     """For each row that has any, the features whose level did not occur in training."""
     missing: RowFeatures
     """Likewise, the features that are not optional and whose gap was filled."""
+    cells: Cells | None = None
+    """What an explanation starts from. Joining drops them."""
 
     @classmethod
     def joined(cls, parts: Sequence["Encoded"]) -> "Encoded":
@@ -69,6 +72,8 @@ class Encoder:
     """Whether a value beyond LARGEST is clipped, not refused. Under the robust scale, training may have had one."""
     lexicon: Lexicon | None = None
     """There is one if any feature has terms."""
+    groups: Digests | None = None
+    """Under `--within`, the groups that have rows, in ascending order. A row of any other is refused."""
 
     @classmethod
     def fit(cls, schema: Schema, rows: Rows, settings: FitSettings) -> Self:
@@ -92,6 +97,7 @@ class Encoder:
             idf=idf,
             saturates=settings.scale == "robust",
             lexicon=Lexicon.of(texts) if texts else None,
+            groups=_distinct(schema.groups_of(rows)),
         )
 
     def to_arrays(self) -> Arrays:
@@ -103,6 +109,7 @@ class Encoder:
             "scaler.idf": self.idf,
             "scaler.saturates": np.array([self.saturates]),
             **(self.lexicon.to_arrays() if self.lexicon else {}),
+            **({} if self.groups is None else {"scaler.groups": self.groups}),
         }
 
     @classmethod
@@ -119,6 +126,7 @@ class Encoder:
             idf=arrays["scaler.idf"],
             saturates=bool(np.any(arrays.get("scaler.saturates", False))),
             lexicon=Lexicon.from_arrays(arrays),
+            groups=arrays.get("scaler.groups"),
         )
 
     @cached_property
@@ -136,8 +144,12 @@ class Encoder:
 
         `flag_missing` fills any gap. `clip` is for held-out rows of the training table, whose outliers must be scored.
         """
-        cells = self.schema.read(rows, first_row)
+        return self.encode_cells(self.schema.read(rows, first_row), first_row, flag_missing, clip)
+
+    def encode_cells(self, cells: Cells, first_row: int, flag_missing: bool, clip: bool) -> Encoded:
         points, drift_values = Points(np.zeros((len(cells.values), self.width), np.float32)), cells.values
+        if self.schema.within is not None:
+            points.groups = self._known_groups(cells, self.schema.within, first_row)
         clip = clip or self.saturates
         refused, any_unseen, any_missing = _encode(cells.values, flag_missing, clip, points.dense, *self._kernel_arrays)
         if refused >= 0:
@@ -149,19 +161,18 @@ class Encoder:
             _normalize(points.dense, terms.starts, terms.values)
         unseen = self._features_by_row((drift_values == UNSEEN) & self.schema.can_be_unseen) if any_unseen else {}
         missing = self._features_by_row(np.isnan(cells.values) & self._required) if any_missing else {}
-        return Encoded(points, drift_values, unseen, missing)
+        return Encoded(points, drift_values, unseen, missing, cells)
 
     def points_of(self, rows: Rows) -> Points:
         """The points of any number of rows from the training table."""
         dense = np.empty((len(rows.values), self.width), np.float32)
 
-        def fill(block: slice) -> Terms | None:
+        def fill(block: slice) -> Points:
             points = self.encode(rows.take(block), flag_missing=True, clip=True).points
             dense[block] = points.dense
-            return points.terms
+            return replace(points, dense=dense[:0])
 
-        terms = [part for part in map_blocks(fill, len(dense), threads=1, size=_ROWS_AT_ONCE) if part]
-        return Points(dense, Terms.joined(terms) if terms else None)
+        return replace(Points.joined(map_blocks(fill, len(dense), threads=1, size=_ROWS_AT_ONCE)), dense=dense)
 
     def drift_values_of(self, rows: Rows) -> Floats:
         """As `Encoded` has them, for any number of rows."""
@@ -176,13 +187,31 @@ class Encoder:
     def with_features(self, features: Iterable[Feature]) -> Self:
         return replace(self, schema=replace(self.schema, features=tuple(features)))
 
-    def for_stored_rows(self, unused: Bools, used_keys: Keys) -> Self:
-        """This encoder without the levels and words of the `unused` columns, and knowing just the terms in use."""
+    def for_stored_rows(self, unused: Bools, used_keys: Keys, groups: Digests | None) -> Self:
+        """This encoder without the levels and words of the `unused` columns, and with just those terms and groups."""
         features = (
             feature.forgetting(unused[start:]) if weight else feature  # A constant's columns are zero anyway.
             for feature, start, weight in zip(self.schema.features, self.starts, self.weight, strict=False)
         )
-        return replace(self.with_features(features), lexicon=self.lexicon and self.lexicon.with_keys(used_keys))
+        lexicon = self.lexicon and self.lexicon.with_keys(used_keys)
+        return replace(self.with_features(features), lexicon=lexicon, groups=_distinct(groups))
+
+    def for_any_group(self) -> Self:
+        return replace(self, groups=None)
+
+    def _known_groups(self, cells: Cells, place: int, first_row: int) -> Digests:
+        feature, codes = self.schema.features[place], cells.values[:, place]
+        groups = feature.groups(ColumnValues(codes, cells.texts))
+        refused = groups == 0
+        if self.groups is not None:
+            refused = self.groups.take(self.groups.searchsorted(groups), mode="clip") != groups
+        if refused.any():
+            row = int(refused.argmax())
+            problem = f"expected {feature.expected}, got a gap"
+            if not math.isnan(codes[row]):
+                problem = f"the model has no rows of {quoted(cells.texts[int(codes[row])])}; `update` can add some"
+            raise InvalidRowError(first_row + row, feature.name, problem)
+        return groups
 
     def _encode_others(self, cells: Cells, points: Points) -> Floats:
         """Adds to `points` the features that the kernel does not encode. Returns the drift values of all features."""
@@ -194,6 +223,8 @@ class Encoder:
                 own_terms, drift_values[:, place] = self.lexicon.encode(column, place, weight)
                 points.dense[np.isnan(column.values), own] = weight
                 terms.append(own_terms)
+            elif points.groups is not None and feature.encoding == Encoding.GROUP:
+                drift_values[:, place] = points.groups % (BINS - 1)
             else:
                 drift_values[:, place] = feature.encode(column, weight, self.idf[own], points.dense[:, own])
         points.terms = Terms.added(terms) if terms else None
@@ -228,6 +259,10 @@ class Encoder:
         elif not math.isinf(value):
             problem = f"{value:g} is too large; it is beyond {LARGEST:g} after scaling"
         return InvalidRowError(first_row + row, feature.name, problem)
+
+
+def _distinct(groups: Digests | None) -> Digests | None:
+    return None if groups is None else np.unique(groups)
 
 
 @kernel(

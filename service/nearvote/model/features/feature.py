@@ -1,5 +1,6 @@
 """What every kind of feature can do. The rest of the code asks a feature, and never tests which kind it is."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearvote.model.arrays import Bools, Float32s, Floats, Ints
+from nearvote.model.arrays import Bools, Digests, Float32s, Floats, Ints
 from nearvote.model.features.cells import DecimalMark, is_number, parse_number
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
@@ -32,6 +33,8 @@ class Encoding(IntEnum):
     """The feature's `encode` writes its columns."""
     TERMS = 3
     """The value is a text, which the encoder's `Lexicon` turns into sparse columns. One dense column marks a gap."""
+    GROUP = 4
+    """The value is a text that names the row's group. It has no column."""
 
 
 class ColumnValues(NamedTuple):
@@ -118,6 +121,8 @@ class Feature(ABC):
     is_prose: ClassVar[bool] = False
     is_slow: ClassVar[bool] = False
     """Whether its cells take milliseconds, and so are `prepared` many at a time and never on a server's loop."""
+    typical_value: ClassVar[float] = math.nan
+    """What an explanation puts in a cell's place. NaN is a gap, which a number's median or a mean vector fills."""
     usual_metric: ClassVar[Metric] = "euclidean"
     """The default metric for a table that has only features of this kind."""
 
@@ -166,7 +171,7 @@ class Feature(ABC):
     def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
         """A caller's cell as this feature's value, or NaN if it is missing. Raises ValueError if it is neither.
 
-        Only a feature with its own encoding, or with terms, may return a text.
+        A feature that the encoder's kernel handles must return a number.
         """
 
     @abstractmethod
@@ -208,6 +213,10 @@ class Feature(ABC):
 
         Returns each cell's drift value: a number whose distribution is watched, or NaN for a gap.
         """
+        raise NotImplementedError
+
+    def groups(self, column: ColumnValues) -> Digests:
+        """A digest of each cell, and 0 for a gap. Called only for `Encoding.GROUP`."""
         raise NotImplementedError
 
     def drift_edges(self, values: Floats, count: int) -> Floats:

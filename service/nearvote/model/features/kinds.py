@@ -10,6 +10,7 @@ from nearvote.model.features.feature import Feature
 from nearvote.model.features.number import NumberFeature
 from nearvote.model.features.text import TermsFeature, TextFeature
 from nearvote.model.features.vector import VectorFeature
+from nearvote.model.features.within import WithinFeature
 
 AnyFeature = (
     NumberFeature
@@ -21,6 +22,7 @@ AnyFeature = (
     | TermsFeature
     | VectorFeature
     | EmbeddingFeature
+    | WithinFeature
 )
 
 FEATURE_KINDS: dict[str, type[Feature]] = {feature_class.kind: feature_class for feature_class in get_args(AnyFeature)}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Floats
+from nearvote.model.arrays import Bools, Digests, Floats
 from nearvote.model.features.cells import DecimalMark, spell_number
-from nearvote.model.features.feature import Encoding, Feature
+from nearvote.model.features.feature import ColumnValues, Encoding, Feature
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
 from nearvote_client.names import INDEX_NAMES, Names, places_of
 from nearvote_client.rows import Rows, from_vectors
@@ -38,6 +38,16 @@ class Schema:
         return tuple(feature.name for feature in self.features)
 
     @cached_property
+    def within(self) -> int | None:
+        """The place of the feature that names a row's group, if there is one."""
+        return next((place for place, each in enumerate(self.features) if each.encoding == Encoding.GROUP), None)
+
+    @cached_property
+    def measured(self) -> list[Feature]:
+        """The features that have a part in the distance."""
+        return [feature for place, feature in enumerate(self.features) if place != self.within]
+
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether every feature takes a number as it comes, so that a matrix of numbers needs no reading."""
         return bool(self._takes_numbers.all())
@@ -50,6 +60,10 @@ class Schema:
     def has_levels(self) -> Bools:
         """For each feature, whether it has levels."""
         return np.array([feature.encoding == Encoding.ONE_HOT for feature in self.features])
+
+    @cached_property
+    def typical_values(self) -> Floats:
+        return np.array([feature.typical_value for feature in self.features])
 
     @cached_property
     def can_be_unseen(self) -> Bools:
@@ -98,6 +112,12 @@ class Schema:
             values[chosen, place] = list(map(codes.get, cells))
             is_text[chosen, place] = ~np.isnan(values[chosen, place])
         return rows._replace(values=values, is_text=is_text, texts=list(texts))
+
+    def groups_of(self, cells: Cells | Rows) -> Digests | None:
+        """Each row's group. Rows must come straight from a table, and so be in this schema's order."""
+        if self.within is None:
+            return None
+        return self.features[self.within].groups(ColumnValues(cells.values[:, self.within], cells.texts))
 
     def _in_order(self, rows: Rows, first_row: int) -> Rows:
         width = rows.values.shape[1]

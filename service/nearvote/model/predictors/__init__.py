@@ -35,7 +35,10 @@ class Predictor(Protocol):
         """How many neighbours an answer comes from, or None if it does not come from neighbours."""
 
     def estimate(self, points: Float32s, nearest: "SearchResult") -> Estimate:
-        """`nearest` holds each point's k nearest stored rows, or just the nearest if there is no k."""
+        """`nearest` holds at least each point's k nearest stored rows, and is of no use if there is no k."""
+
+    def shares(self, nearest: "SearchResult", count: int) -> Floats:
+        """Queries x `count`: the part that each of the nearest has in the answer. Called only if there is a k."""
 
     def with_rows(self, kept: Bools, added: Outcomes) -> "Predictor":
         """Forget the stored rows that are not `kept`, and learn the `added` ones. Called only if there is a k."""

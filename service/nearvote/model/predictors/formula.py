@@ -47,6 +47,9 @@ class Formula(ABC):
     def outcomes(self) -> Outcomes:
         raise TypeError("a formula keeps no rows")
 
+    def shares(self, nearest: SearchResult, count: int) -> Floats:
+        raise TypeError("a formula has no voters")
+
     def with_classes(self, kept: Any) -> Self:
         raise TypeError("a formula cannot forget a class")
 

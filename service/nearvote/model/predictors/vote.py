@@ -76,6 +76,11 @@ class Vote:
         """The winners or values for every count of neighbours from 1 to k, as k x queries."""
         return self._count(nearest, self.k, answers_kept=self.k)[0]
 
+    def shares(self, nearest: SearchResult, count: int) -> Floats:
+        shares = np.zeros((len(nearest.rows), count))
+        _share(self.k, self.weighting == "distance", float(self.sharpness), *nearest, self.row_weights, shares)
+        return shares
+
     def with_rows(self, kept: Bools, added: Outcomes) -> "Vote":
         targets, weights, _ = self.outcomes
         targets = np.concatenate([targets[kept], added.targets])
@@ -147,6 +152,8 @@ def _catch_up(labels: Int32s, first_new_class: int) -> Floats:
 @step()
 def _weight(by_distance: bool, sharpness: float, row: int, distance: float, least: float, weights: Floats) -> float:
     """Soft weights are relative to the `least` distance, so that they cannot all round to 0 for a far row."""
+    if row < 0:  # The query's group has fewer than k rows.
+        return 0.0
     weight = weights[row] if len(weights) else 1.0
     if sharpness:
         return weight * np.exp(sharpness * (least - distance))
@@ -181,7 +188,7 @@ def _elect(
         tally, total, leader = shares[query], 0.0, labels[rows[query, 0]]
         for rank in range(k):
             row = rows[query, rank]
-            label = labels[row]
+            label = labels[row] if row >= 0 else leader
             weight = _weight(by_distance, sharpness, row, distances[query, rank], distances[query, 0], weights)
             first_seen[label] = first_seen[label] if tally[label] else rank
             tally[label] += weight
@@ -219,3 +226,20 @@ def _average(
             weight = _weight(by_distance, sharpness, row, distances[query, rank], distances[query, 0], weights)
             squares += weight * (values[row] - means[-1, query]) ** 2
         spread[query] = np.sqrt(squares / total)
+
+
+@kernel(*_NEIGHBOR_ARGUMENTS, writes("float64", 2))
+def _share(
+    k: int, by_distance: bool, sharpness: float, rows: Ints, distances: Floats, weights: Floats, shares: Floats
+) -> None:
+    for query in range(len(rows)):
+        total = 0.0
+        for rank in range(k):
+            weight = _weight(
+                by_distance, sharpness, rows[query, rank], distances[query, rank], distances[query, 0], weights
+            )
+            total += weight
+            if rank < shares.shape[1]:
+                shares[query, rank] = weight
+        for rank in range(shares.shape[1]):
+            shares[query, rank] /= total

@@ -34,7 +34,7 @@ class LearnedSpace:
         coordinates = self.network.coordinates(points)
         if self.forest:
             coordinates = np.concatenate([coordinates, self.forest.scores(points.dense)], axis=1, dtype=np.float32)
-        return Points(coordinates)
+        return Points(coordinates, groups=points.groups)
 
     def keeping_terms(self, keys: Keys) -> "LearnedSpace":
         terms = self.network.terms

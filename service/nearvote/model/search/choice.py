@@ -12,6 +12,10 @@ _PROBES = 48
 
 def exact_search(points: StoredPoints, mode: SearchMode, k: int, small: int = SMALL_TABLE) -> Search:
     """Under `auto`, prune if that takes less work on a sample. Work is counted, not timed, so the pick repeats."""
+    if points.groups is not None:
+        from nearvote.model.search.grouped import GroupedSearch
+
+        return GroupedSearch(points, mode, k)
     if points.terms:
         from nearvote.model.search.inverted import InvertedSearch
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 import numba
 import numpy as np
 
-from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
+from nearvote.model.arrays import Digests, Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.features.feature import Metric
 from nearvote.model.points import Points, Terms
@@ -18,7 +18,7 @@ EUCLIDEAN, MANHATTAN, COSINE = range(3)
 
 
 class SearchResult(NamedTuple):
-    """Queries x k, ordered by distance and then by row."""
+    """Queries x k, ordered by distance and then by row. If a group has fewer rows, the rest are -1 and infinite."""
 
     rows: Ints
     distances: Floats
@@ -39,23 +39,38 @@ class StoredPoints:
     index: Any = None
     """A flat Faiss index of `vectors`, if there is one already."""
     terms: Terms | None = None
+    groups: Digests | None = None
 
     @classmethod
     def of(cls, points: Points, metric: Metric) -> "StoredPoints":
-        next_copy = np.empty(0, np.int32) if points.terms else chain_copies(points.dense)
-        return cls(points.dense, metric, next_copy, terms=points.terms)
+        next_copy = (
+            chain_copies(points.dense) if points.terms is None and points.groups is None else np.empty(0, np.int32)
+        )
+        return cls(points.dense, metric, next_copy, terms=points.terms, groups=points.groups)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the vectors are all there is to the points, so that any dense search can take them."""
+        return self.terms is None and self.groups is None
 
     @property
     def whole(self) -> Points:
-        return Points(self.vectors, self.terms)
+        return Points(self.vectors, self.terms, self.groups)
 
     def to_arrays(self) -> Arrays:
         """The vectors are not among them, since they are saved as a Faiss index."""
-        return {"index.next_copy": self.next_copy, **(self.terms.to_arrays("terms") if self.terms else {})}
+        return {
+            "index.next_copy": self.next_copy,
+            **(self.terms.to_arrays("terms") if self.terms else {}),
+            **({} if self.groups is None else {"index.groups": self.groups}),
+        }
 
     @classmethod
     def from_arrays(cls, vectors: Float32s, metric: Metric, index: Any, arrays: Arrays) -> "StoredPoints":
-        return cls(vectors, metric, arrays["index.next_copy"], index, Terms.from_arrays("terms", arrays, len(vectors)))
+        terms, groups = Terms.from_arrays("terms", arrays, len(vectors)), arrays.get("index.groups")
+        if groups is not None and len(groups) != len(vectors):
+            raise ValueError("groups")
+        return cls(vectors, metric, arrays["index.next_copy"], index, terms, groups)
 
     def leaders(self) -> Ints:
         """The rows that a search has to look at. The others follow in their chains."""

@@ -1,13 +1,18 @@
 """Messages of nearvote.v1 into rows, and predictions into messages. Nothing in a request is taken on trust."""
 
 from dataclasses import asdict
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from nearvote.serving.registry import LoadedVersion
+from nearvote_client.details import Details
 from nearvote_client.errors import InvalidInputError, InvalidRowError, TooLargeError
+from nearvote_client.frames import LONG_INTEGER
+from nearvote_client.neighbors import Neighbors
 from nearvote_client.results import ROW_ARRAYS, ModelInfo, Prediction
 from nearvote_client.rows import Rows, common_width, from_cells
 from nearvote_client.v1 import prediction_pb2 as pb
@@ -17,17 +22,17 @@ _MOST_TEXT_CHARACTERS = 2**28
 _CELL_VALUES = {kind: attrgetter(kind) for kind in ("number_value", "string_value", "bool_value")}
 
 
-def rows_from(request: pb.PredictRequest, loaded: LoadedVersion) -> Rows:
-    rows = _rows_from(request, loaded)
+def rows_from(request: pb.PredictRequest, details: Details, loaded: LoadedVersion) -> Rows:
+    rows = _rows_from(request, details, loaded)
     return rows._replace(ignores_unknown_names=True) if request.ignore_unknown_names else rows
 
 
-def _rows_from(request: pb.PredictRequest, loaded: LoadedVersion) -> Rows:
+def _rows_from(request: pb.PredictRequest, details: Details, loaded: LoadedVersion) -> Rows:
     names, listed = tuple(request.feature_names), request.rows
     if listed:
         if request.HasField("packed"):
             raise InvalidInputError("set either rows or packed, not both")
-        loaded.check(len(listed), version=request.version, named=bool(names), neighbors=request.neighbors)
+        loaded.check(len(listed), version=request.version, named=bool(names), details=details)
         return _from_listed(listed, names)
     packed = request.packed
     raw, columns = packed.values, packed.columns
@@ -35,7 +40,7 @@ def _rows_from(request: pb.PredictRequest, loaded: LoadedVersion) -> Rows:
         raise InvalidInputError("expected at least one row of values, got none")
     if not columns or len(raw) % (8 * columns):
         raise InvalidInputError(f"packed.values has {len(raw):,} bytes, which is not whole rows of {columns} doubles")
-    loaded.check(len(raw) // (8 * columns), version=request.version, named=bool(names), neighbors=request.neighbors)
+    loaded.check(len(raw) // (8 * columns), version=request.version, named=bool(names), details=details)
     values = np.frombuffer(raw, "<f8").reshape(-1, columns)
     return _with_texts(values, names, packed) if packed.is_text else Rows(values, names)
 
@@ -90,7 +95,13 @@ def fill_packed(response: pb.PredictResponse, prediction: Prediction) -> None:
         packed.missing.add(row=row, features=features)
     if near := prediction.neighbors:
         packed.neighbor_rows, packed.neighbor_distances = near.rows.tobytes(), near.distances.tobytes()
-        packed.neighbor_ids.extend(name for ids in near.ids for name in ids)
+        packed.neighbor_weights, packed.neighbor_targets = near.weights.tobytes(), near.outcomes.tobytes()
+        if near.ids:
+            packed.neighbor_ids.extend(list(chain.from_iterable(near.ids)))
+        if near.shown:
+            packed.neighbor_shown = msgspec.json.encode({name: cells.tolist() for name, cells in near.shown.items()})
+    if prediction.effects is not None:
+        packed.effects = prediction.effects.tobytes()
 
 
 def fill_listed(response: pb.PredictResponse, prediction: Prediction) -> None:
@@ -114,10 +125,27 @@ def fill_listed(response: pb.PredictResponse, prediction: Prediction) -> None:
         listed[row].unseen.extend(features)
     for row, features in prediction.missing.items():
         listed[row].missing.extend(features)
-    if near := prediction.neighbors:
-        for number, (rows, distances) in enumerate(zip(near.rows.tolist(), near.distances.tolist(), strict=True)):
-            for rank, (row, distance) in enumerate(zip(rows, distances, strict=True)):
-                listed[number].neighbors.add(row=row, distance=distance, id=near.ids[number][rank] if near.ids else "")
+    if prediction.effects is not None:
+        for answer, effects in zip(listed, prediction.effects.tolist(), strict=True):
+            answer.effects.extend(effects)
+    if prediction.neighbors:
+        _list_neighbors(listed, prediction.neighbors, classes)
+
+
+def _list_neighbors(listed: Any, near: Neighbors, classes: list[str]) -> None:
+    columns = map(near.as_lists, (near.rows, near.distances, near.weights, near.outcomes))
+    for number, (answer, *own) in enumerate(zip(listed, *columns, strict=True)):
+        for rank, (row, distance, weight, outcome) in enumerate(zip(*own, strict=True)):
+            neighbor = answer.neighbors.add(row=row, distance=distance, weight=weight)
+            if classes:
+                neighbor.label = classes[outcome]
+            else:
+                neighbor.value = outcome
+            if near.ids:
+                neighbor.id = near.ids[number][rank]
+            for name, cells in near.shown.items():
+                cell = cells[number, rank]
+                neighbor.shown[name] = str(cell) if isinstance(cell, int) and abs(cell) >= LONG_INTEGER else cell
 
 
 def describe(info: ModelInfo) -> pb.GetModelResponse:

@@ -13,6 +13,7 @@ from nearvote.serving.dispatcher import Dispatcher
 from nearvote.serving.exchange import Query
 from nearvote.serving.grpc.handlers import AtOnce, request_of
 from nearvote.serving.grpc.transport import GrpcExchange, Method
+from nearvote_client.details import PLAIN
 from nearvote_client.errors import InvalidInputError
 from nearvote_client.results import Prediction
 from nearvote_client.rows import flags_missing
@@ -80,7 +81,7 @@ class InferenceService:
         flag_missing = "missing" in request.parameters and flags_missing(request.parameters["missing"].string_param)
         tensors.check_count(len(request.inputs), loaded)
         rows = tensors.rows_from(_tensors_of(request), request.model_version, loaded)
-        return InferQuery(loaded, rows, False, flag_missing, 0, request.id, outputs)
+        return InferQuery(loaded, rows, PLAIN, flag_missing, 0, request.id, outputs)
 
     def _simple(self, name: str, fields_for: Callable[[Any], dict[str, object]], is_health: bool = False) -> Method:
         request_type, response_type = message_type(f"{name}Request"), message_type(f"{name}Response")

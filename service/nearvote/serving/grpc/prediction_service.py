@@ -10,6 +10,7 @@ from nearvote.serving.grpc import messages
 from nearvote.serving.grpc.handlers import AtOnce, request_of
 from nearvote.serving.grpc.transport import GrpcExchange, Method
 from nearvote.serving.registry import LoadedVersion
+from nearvote_client.details import Details
 from nearvote_client.results import Prediction
 from nearvote_client.v1 import prediction_pb2 as pb
 from nearvote_client.wire import SERVICE
@@ -30,6 +31,8 @@ class PredictQuery(Query):
             messages.fill_listed(response, prediction)
         else:
             messages.fill_packed(response, prediction)
+        if prediction.features:
+            response.features.extend(prediction.features)
         return self.head + (streamed or response).SerializeToString()
 
 
@@ -74,12 +77,13 @@ class PredictionService:
         return self._query(request, call.state, first_row, is_streamed=True)
 
     def _query(self, request: pb.PredictRequest, loaded: LoadedVersion, first_row: int, is_streamed: bool) -> Query:
-        rows, model = messages.rows_from(request, loaded), loaded.model
+        details = Details.of(request.neighbor_count or request.neighbors, request.explain)
+        rows, model = messages.rows_from(request, details, loaded), loaded.model
         head = _head(model.version, model.classes, model.label_type, self._options.workers, is_streamed)
         return PredictQuery(
             loaded,
             rows,
-            request.neighbors,
+            details,
             request.flag_missing,
             first_row,
             bool(request.rows),

@@ -11,6 +11,7 @@ from nearvote.serving.exchange import Query
 from nearvote.serving.http.bodies import Cell, decoded
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.registry import Registry
+from nearvote_client.details import PLAIN
 from nearvote_client.errors import InvalidInputError, TooLargeError, quoted
 from nearvote_client.protocol import MAX_RESPONSE_BYTES
 from nearvote_client.results import Prediction
@@ -105,7 +106,7 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
             (binary.add if output.parameters.binary_data else binary.discard)(output.name)
     rows = tensors.rows_from(_tensors(request.inputs, body, start), exchange.path_parts.get("version", ""), loaded)
     query = RestQuery(
-        loaded, rows, False, parameters.missing == "flag", 0, request.id, outputs, binary, exchange.response_headers
+        loaded, rows, PLAIN, parameters.missing == "flag", 0, request.id, outputs, binary, exchange.response_headers
     )
     if query.response_bytes > MAX_RESPONSE_BYTES:
         raise TooLargeError("as JSON, the answers to this many rows do not fit a response; split the request")

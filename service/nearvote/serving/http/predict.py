@@ -1,6 +1,7 @@
 """`/v1/predict`: plain JSON rows in, a JSON object for each row out."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -9,7 +10,9 @@ from nearvote.serving.exchange import Query
 from nearvote.serving.http.bodies import Cell, check_cells, decoded
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.registry import LoadedVersion, Registry
+from nearvote_client.details import Details
 from nearvote_client.errors import InvalidInputError, TooLargeError
+from nearvote_client.neighbors import Neighbors
 from nearvote_client.protocol import MAX_RESPONSE_BYTES
 from nearvote_client.results import Prediction
 from nearvote_client.rows import OnMissing, as_rows
@@ -22,7 +25,8 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
 
     rows: list[dict[str, Cell | list[float]] | list[Cell | list[float]]]
     names: list[str] = []
-    neighbors: bool = False
+    neighbors: bool | int = False
+    explain: bool = False
     missing: OnMissing = "refuse"
     version: str = ""
 
@@ -30,7 +34,10 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
 class Neighbor(msgspec.Struct, omit_defaults=True):
     row: int
     distance: float
+    target: int | float | str | bool
+    weight: float
     id: str | None = None
+    shown: dict[str, Cell] | None = None
 
 
 class Answer(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -49,6 +56,7 @@ class Answer(msgspec.Struct, omit_defaults=True, kw_only=True):
     needs_review: bool
     unseen: list[str] | None = None
     missing: list[str] | None = None
+    effects: dict[str, float] | None = None
     neighbors: list[Neighbor] | None = None
 
 
@@ -64,11 +72,12 @@ _DECODER = msgspec.json.Decoder(PredictRequest)
 class JsonQuery(Query):
     @property
     def response_bytes(self) -> int:
-        return len(self.rows.values) * _row_bytes(self.loaded, self.neighbors)
+        return len(self.rows.values) * _row_bytes(self.loaded, self.details)
 
     def encode(self, prediction: Prediction) -> bytes:
         """A block at a time, since the objects take ten times the memory of their JSON."""
-        step = 1 + _BLOCK_CELLS // (1 + len(prediction.classes) + (self.loaded.model.k or 0) * self.neighbors)
+        neighbors = self.details.neighbor_count(self.loaded.model.k)
+        step = 1 + _BLOCK_CELLS // (1 + len(prediction.classes) + len(prediction.features) + neighbors)
         blocks = (
             [prediction]
             if len(prediction) <= step
@@ -82,27 +91,21 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
     loaded = registry.get(exchange.path_parts.get("name", ""))
     request = decoded(exchange.body, _DECODER, loaded)
     objects = [row for row in request.rows if isinstance(row, dict)]
-    loaded.check(
-        len(request.rows), version=request.version, named=bool(objects or request.names), neighbors=request.neighbors
-    )
-    if len(request.rows) > (most := MAX_RESPONSE_BYTES // _row_bytes(loaded, request.neighbors)):
+    details = Details.of(request.neighbors, request.explain)
+    loaded.check(len(request.rows), version=request.version, named=bool(objects or request.names), details=details)
+    if len(request.rows) > (most := MAX_RESPONSE_BYTES // _row_bytes(loaded, details)):
         raise TooLargeError(f"as JSON, the answers to only {most:,} rows fit a response; split the request")
     if objects and request.names:
         raise InvalidInputError("names is for rows that are lists")
     if len(objects) > 1:
         check_cells(len(objects) * len(set().union(*objects)))  # Each gets every other's keys.
-    return JsonQuery(loaded, as_rows(request.rows, request.names), request.neighbors, request.missing == "flag", 0)
+    return JsonQuery(loaded, as_rows(request.rows, request.names), details, request.missing == "flag", 0)
 
 
-def _row_bytes(loaded: LoadedVersion, neighbors: bool) -> int:
-    """A probability takes up to 24 characters, and has its class's name beside it."""
-    return (
-        loaded.row_bytes
-        + 144
-        + loaded.class_bytes
-        + 18 * len(loaded.model.classes)
-        + (2 * loaded.neighbor_bytes if neighbors else 0)
-    )
+def _row_bytes(loaded: LoadedVersion, details: Details) -> int:
+    """A probability takes up to 24 characters, and has its class's name beside it. Details take thrice their bytes."""
+    plain = loaded.row_bytes + 144 + loaded.class_bytes + 18 * len(loaded.model.classes)
+    return plain + 3 * (loaded.bytes_for(details) - loaded.row_bytes)
 
 
 def _answers(prediction: Prediction) -> list[Answer]:
@@ -127,8 +130,26 @@ def _answers(prediction: Prediction) -> list[Answer]:
         answers[row].unseen = features
     for row, features in prediction.missing.items():
         answers[row].missing = features
-    if near := prediction.neighbors:
-        for row, answer in enumerate(answers):
-            fields = (near.rows[row].tolist(), near.distances[row].tolist(), *near.ids[row : row + 1])
-            answer.neighbors = list(map(Neighbor, *fields))
+    if prediction.effects is not None:
+        for answer, effects in zip(answers, prediction.effects.tolist(), strict=True):
+            answer.effects = dict(zip(prediction.features, effects, strict=True))
+    if prediction.neighbors:
+        for answer, neighbors in zip(answers, _neighbors(prediction.neighbors), strict=True):
+            answer.neighbors = neighbors
     return answers
+
+
+def _neighbors(near: Neighbors) -> list[list[Neighbor]]:
+    """The lists of `as_lists` are the shortest, so `map` stops at a row's last real neighbour."""
+    fields: list[Any] = [
+        near.as_lists(near.rows),
+        near.distances.tolist(),
+        near.targets.tolist(),
+        near.weights.tolist(),
+    ]
+    by_row = [list(map(Neighbor, *own)) for own in zip(*fields, *([near.ids] if near.ids else []), strict=True)]
+    for name, matrix in near.shown.items():
+        for neighbor, cell in zip(chain.from_iterable(by_row), matrix[near.rows >= 0].tolist(), strict=True):
+            neighbor.shown = neighbor.shown or {}
+            neighbor.shown[name] = cell
+    return by_row

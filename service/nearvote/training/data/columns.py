@@ -85,10 +85,6 @@ def keys_of(table: Table, schema: Schema, identifiers: Sequence[str]) -> Digests
     return keys
 
 
-def ids_of(table: Table, schema: Schema, name: str) -> list[str]:
-    return table.texts(require_column(table, schema, name)).fill_null("").to_list()
-
-
 @contextmanager
 def naming_lines(table: Table, numbers: Ints | None = None) -> Iterator[None]:
     """Make a model's "row 3" the file's own line. `numbers` are the data rows that the model got, if not all."""

@@ -10,13 +10,15 @@ from nearvote.model.features.encoder import LARGEST
 from nearvote.model.features.feature import Encoding
 from nearvote.model.features.number import is_constant
 from nearvote.model.features.schema import Schema
+from nearvote.model.origins import Origins
 from nearvote.options import FitOptions
 from nearvote.store.erasures import Erasures
 from nearvote.tables import Source, Table, read_table
-from nearvote.training.data.columns import column_for, ids_of, keys_of
+from nearvote.training.data.columns import column_for, keys_of, require_column
 from nearvote.training.data.dataset import Dataset
+from nearvote.training.data.origins import origins_of
 from nearvote.training.data.roles import Role, assign_roles, named_columns
-from nearvote.training.data.splits import Splitter
+from nearvote.training.data.splits import Split, Splitter
 from nearvote.training.data.targets import LARGEST_VALUE, Target, check_values, dataset_from, target_of
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.data.units import Splitting, plain_splitter, splitting_of
@@ -47,11 +49,16 @@ class Inputs:
         data = self.training.data.joined(replace(self.test, numbers=self.test.numbers + len(self.table)))
         return data, plain_splitter(data, self.training.options.seed)
 
-    def ids(self, column: str, rows: Ints) -> list[str]:
-        ids = ids_of(self.table, self.data.schema, column)
-        if rows.max() >= len(ids):
-            ids += ids_of(self.test_table, self.data.schema, column)
-        return [ids[row] for row in rows.tolist()]
+    def origins(self, rows: Ints, with_shown: bool) -> Origins:
+        """`rows` ascend. Those of a separate test table are numbered on from the training table's."""
+        options, count = self.training.options, len(self.table)
+        id_column = options.id and self.table.require(options.id)
+        shown = list(map(self.table.require, options.show if with_shown else ()))
+        origins = origins_of(self.table, self.data.schema, id_column, shown, rows[rows < count])
+        if rows.max() < count:
+            return origins
+        later = origins_of(self.test_table, self.data.schema, id_column, shown, rows[rows >= count] - count)
+        return origins.with_rows(np.ones(len(origins.rows), np.bool_), replace(later, rows=later.rows + count))
 
     @cached_property
     def keys(self) -> Digests:
@@ -92,6 +99,8 @@ def prepare(source: Source, options: FitOptions, erasures: Erasures | None = Non
         features = (each.as_time_axis() if each.name == splitting.time else each for each in schema.features)
         data = replace(data, schema=(schema := replace(schema, features=tuple(features))))
     kept, held = splitting.splitter.hold_out(options.test_fraction if options.test is None else 0)
+    if (groups := schema.groups_of(data.rows)) is not None:
+        kept, held = splitting.splitter.training_on_every(groups, Split(kept, held))
     kept_rows = (data.take(kept) if len(kept) < len(data) else data).with_classes()
     training = TrainingSet.of(kept_rows, splitting.splitter.take(kept), options)
     notes += [*splitting.notes, *training.notes]
@@ -102,8 +111,11 @@ def prepare(source: Source, options: FitOptions, erasures: Erasures | None = Non
         test_table = read_table(options.test, options, expect=expect, decimal=table.decimal)
         notes += test_table.notes
         test = labelled(test_table, options.sample_weight if options.refit else None, data.classes)
+        if groups is not None:
+            _refuse_new_groups(test_table, test, groups)
     test = test.with_classes(kept_rows.classes)
     # What can be refused is refused before the long work.
+    origins_of(table, schema, None, options.show, np.arange(0))
     parse_costs(options.costs, kept_rows.classes)
     parse_feature_weights(options.feature_weight, schema)
     if options.subgroup and not len(test):
@@ -114,6 +126,14 @@ def prepare(source: Source, options: FitOptions, erasures: Erasures | None = Non
     return Inputs(
         table, target, roles, data, splitting, tuple(dict.fromkeys(remembered)), training, test_table, test, notes
     )
+
+
+def _refuse_new_groups(table: Table, test: Dataset, known: Digests) -> None:
+    groups, name = test.schema.groups_of(test.rows), test.schema.names[test.schema.within or 0]
+    assert groups is not None
+    for row in test.numbers[~np.isin(groups, known)][:1].tolist():
+        column = require_column(table, test.schema, name)
+        raise table.bad_cell(row, column, f"the training table has no rows of {quoted(table.texts(column)[row])}")
 
 
 def _identifiers(table: Table, roles: list[Role], options: FitOptions) -> list[str]:

@@ -9,9 +9,11 @@ from nearvote.model.arrays import Floats
 from nearvote.model.features.category import CategoryFeature
 from nearvote.model.features.cells import ANY_OTHER
 from nearvote.model.features.embedding import EmbeddingFeature
-from nearvote.model.features.feature import Feature
+from nearvote.model.features.feature import ColumnValues, Feature
 from nearvote.model.features.kinds import FEATURE_KINDS
+from nearvote.model.features.levels import commonest_spellings
 from nearvote.model.features.vocabulary import count_texts
+from nearvote.model.features.within import WithinFeature
 from nearvote.model.features.words import words_of
 from nearvote.options import FitOptions
 from nearvote.tables import Table
@@ -50,6 +52,11 @@ class Role:
     feature: Feature | None = None
 
     @property
+    def is_measured(self) -> bool:
+        """Whether it has a part in the distance."""
+        return self.role in FEATURE_KINDS and self.role != "within"
+
+    @property
     def identifies(self) -> bool:
         """Whether rows that share a value of it are about the same person or thing."""
         is_named = NAMED_ID.search(self.column) or _NAMED_ENTITY.search(self.column)
@@ -57,7 +64,7 @@ class Role:
 
 
 def named_columns(options: FitOptions) -> list[str]:
-    return [name for name, _ in _claims(options)]
+    return [*(name for name, _ in _claims(options)), *options.show]
 
 
 def assign_roles(table: Table, target: Target, options: FitOptions) -> list[Role]:
@@ -71,15 +78,17 @@ def assign_roles(table: Table, target: Target, options: FitOptions) -> list[Role
             raise InvalidInputError(f"column {quoted(column)} cannot be both {earlier} and {claim}")
     roles = [Role(column, claimed[column]) if column in claimed else _infer(table, column) for column in table.columns]
     roles = [_as_prose(table, role) or role for role in roles]
-    if not any(role.role in FEATURE_KINDS for role in roles):
+    if not any(role.is_measured for role in roles):
         roles = [Role(role.column, "number") if role.reason == _ROW_NUMBERS else role for role in roles]
-    if not any(role.role in FEATURE_KINDS for role in roles):
+    if not any(role.is_measured for role in roles):
         why = next((f": {quoted(r.column)} is left out ({r.reason}); try {r.option}" for r in roles if r.option), "")
         raise InvalidInputError(f"{table.name} has no column to learn from{why}")
     optional = {table.require(name) for name in options.optional}
     for place, role in enumerate(roles):
         if role.role == "target":
             roles[place] = _explained_target(table, role.column, target, options)
+        elif role.role == "within":
+            roles[place] = _as_groups(table, role.column, options)
         elif role.role in FEATURE_KINDS:
             roles[place] = _with_feature(table, role, role.column in claimed, role.column in optional, options)
     return roles
@@ -87,6 +96,7 @@ def assign_roles(table: Table, target: Target, options: FitOptions) -> list[Role
 
 def _claims(options: FitOptions) -> list[tuple[str, str]]:
     single = {"target": options.target, "id": options.id, "time": options.time, "group": options.group}
+    single["within"] = options.within
     many = {"category": options.categorical, "number": options.numeric, "text": options.text}
     many |= {"embedding": options.embed, "ignored": options.ignore}
     claims = [(name, role) for role, name in (single | {"weight": options.sample_weight}).items() if name is not None]
@@ -175,6 +185,21 @@ def _with_feature(table: Table, role: Role, is_claimed: bool, is_optional: bool,
         found = _noting_spellings(found, table, column, feature.spellings(count_texts(values)), options)
     found = _noting_conventions(found, table, feature)
     return Role(column, role.role, ", ".join(found.reasons), "" if is_claimed else _either(found.options), feature)
+
+
+def _as_groups(table: Table, column: str, options: FitOptions) -> Role:
+    """To merge two tenants would show one the other's rows, so names that differ in case are a doubt."""
+    feature = WithinFeature(name=column, gap_markers=table.declared_gaps(column), ignores_case=options.case == "ignore")
+    counts = count_texts(table.read(column, feature))
+    merged = commonest_spellings(counts, keeps_case=False)
+    for text, name in sorted(merged.items()) if options.case is None else ():
+        if differs_in_case({text: name}):
+            raise InvalidInputError(
+                f"{table.name}, column {quoted(column)}: {quoted(text)} and {quoted(name)} could be one group or two; "
+                "say which with --case ignore or --case keep"
+            )
+    groups = feature.groups(ColumnValues(np.arange(len(counts), dtype=np.float64), list(counts)))
+    return Role(column, "within", f"{len(np.unique(groups)):,} groups", feature=feature)
 
 
 def _explained_target(table: Table, column: str, target: Target, options: FitOptions) -> Role:

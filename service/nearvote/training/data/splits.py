@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.arrays import Floats, Ints
+from nearvote.model.arrays import Digests, Floats, Ints
 
 _SIZE_CLASSES = 64
 
@@ -48,6 +48,12 @@ class Splitter:
             held &= ~too_large
         held &= np.bincount(strata[~held], minlength=strata.max() + 1)[strata] > 0  # each class keeps a training row
         return Split(np.flatnonzero(~held[unit_of]), np.flatnonzero(held[unit_of]))
+
+    def training_on_every(self, groups: Digests, split: Split) -> Split:
+        """Takes back the test rows of any `--within` group that has no others, since the model would refuse it."""
+        orphans = split.test[~np.isin(groups[split.test], groups[split.train])]
+        stays = ~np.isin(self.units[split.test], self.units[orphans])
+        return Split(np.union1d(split.train, split.test[~stays]), split.test[stays])
 
     def folds(self, count: int) -> list[Split]:
         """Fewer than `count` if there are too few units or moments."""
@@ -88,6 +94,11 @@ class Splitter:
 
 def _with_rows_on_both_sides(splits: list[Split]) -> list[Split]:
     return [split for split in splits if len(split.train) and len(split.test)]
+
+
+def within_known(groups: Digests, folds: list[Split]) -> list[Split]:
+    """Each fold without the held-out rows whose `--within` group it has no training row of."""
+    return _with_rows_on_both_sides([Split(train, test[np.isin(groups[test], groups[train])]) for train, test in folds])
 
 
 def sample_of(rows: Ints, most: int) -> Ints:

@@ -10,7 +10,7 @@ from nearvote.model.features.feature import Metric
 from nearvote.model.features.levels import Levels
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
-from nearvote.training.data.splits import Split, Splitter
+from nearvote.training.data.splits import Split, Splitter, within_known
 from nearvote_client.errors import InvalidInputError, quoted
 
 MOST_PROBABILITIES = 100_000_000
@@ -32,6 +32,12 @@ class TrainingSet:
     @classmethod
     def of(cls, data: Dataset, splitter: Splitter, options: FitOptions) -> "TrainingSet":
         folds, notes = splitter.folds(options.folds), []
+        if folds and (groups := data.schema.groups_of(data.rows)) is not None:
+            folds = within_known(groups, folds)
+            if not folds:
+                raise InvalidInputError(
+                    "no group of --within has rows on both sides of a fold, so none can be validated"
+                )
         if not folds:
             raise InvalidInputError(f"the training rows ({len(data):,}) are too few or too alike to cross-validate")
         if len(folds) < options.folds:
@@ -62,7 +68,7 @@ class TrainingSet:
     @property
     def metric(self) -> Metric:
         """The one that was asked for, or else the usual one of the features, if they agree."""
-        usual = {feature.usual_metric for feature in self.data.schema.features}
+        usual = {feature.usual_metric for feature in self.data.schema.measured}
         return self.options.metric or (usual.pop() if len(usual) == 1 else "euclidean")
 
 

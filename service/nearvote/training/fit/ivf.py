@@ -32,8 +32,10 @@ class Approximation(NamedTuple):
 def approximate(original: Search, vote: Vote, splitter: Splitter, recall: float) -> Approximation:
     """An index over the same points that reaches that recall. A table too small to gain keeps its exact search."""
     points = original.points
-    if points.terms:
-        return Approximation(original, None, ["The search stays exact, since IVF cannot hold sparse text."])
+    if not points.is_plain:
+        return Approximation(
+            original, None, ["The search stays exact, since IVF takes neither sparse text nor --within."]
+        )
     held_in, held_out = replace(splitter, times=None).hold_out(min(0.1, _PROBE_ROWS / len(points.vectors)))
     if list_count(len(points.leaders())) < _FEWEST_LISTS or len(held_in) < vote.k or not len(held_out):
         needed = _FEWEST_LISTS * ROWS_PER_LIST

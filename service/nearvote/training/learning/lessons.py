@@ -45,18 +45,18 @@ class Lessons:
     def blended(self, points: Points, tree_share: float) -> tuple[LearnedSpace, Points]:
         """The space in which the trees make that share of the variance, and the training rows' places in it."""
         if not (self.trees and tree_share):
-            return LearnedSpace(self.network), Points(self.network.coordinates(points))
+            return LearnedSpace(self.network), LearnedSpace(self.network).apply(points)
         network, scores = self.network.scaled((1 - tree_share) ** 0.5), self.trees.held_out_scores
         coordinates = network.coordinates(points)
         variance = coordinates.var(axis=0, dtype=np.float64).sum() * tree_share / (1 - tree_share)
         factor = float(np.sqrt(variance / (scores.var(axis=0).sum() or 1)))
         stored = np.concatenate([coordinates, scores * factor], axis=1, dtype=np.float32)
-        return LearnedSpace(network, self.trees.forest.scaled(factor)), Points(stored)
+        return LearnedSpace(network, self.trees.forest.scaled(factor)), Points(stored, groups=points.groups)
 
 
 def uses_trees(data: Dataset) -> bool:
     """They do not see the words of a text."""
-    return len(data.classes) <= _MOST_CLASSES_FOR_TREES and not all(each.is_sparse for each in data.schema.features)
+    return len(data.classes) <= _MOST_CLASSES_FOR_TREES and not all(each.is_sparse for each in data.schema.measured)
 
 
 def parts_of(data: Dataset, networks: int) -> list[int | None]:

@@ -213,5 +213,6 @@ class _Counter:
             else:
                 confusion.append(confusion_of(targets, answers, self.shown))
         kept, (train, test) = rows % self.sample_step == 0, fold.split
-        sample = Sample(test[rows[kept]], SearchResult(train[nearest.rows[kept]], nearest.distances[kept]))
+        neighbors = np.where(nearest.rows[kept] < 0, -1, train[nearest.rows[kept]])
+        sample = Sample(test[rows[kept]], SearchResult(neighbors, nearest.distances[kept]))
         return _Counts(np.array(for_score), np.array(confusion), [nearest.distances[:, 0].copy()], [sample])

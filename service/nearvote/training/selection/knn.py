@@ -44,7 +44,7 @@ class KnnCandidate:
         if training.options.calibrate:
             estimates = validation.estimates(curve, tuned.insights, k)
         data, sample = training.data, partial(_held_out, training, curve, k)
-        routes_messages = len(data.classes) > 2 and all(feature.is_prose for feature in data.schema.features)
+        routes_messages = len(data.classes) > 2 and all(feature.is_prose for feature in data.schema.measured)
         return cls(training, tuned, fit_decision(training, curve.nearest, estimates, sample, routes_messages))
 
     @property
@@ -97,4 +97,6 @@ def _nearest_among_all(distances: Floats, share: float) -> Floats:
     In D dimensions the distance goes with rows^(-1/D), and log(second / first distance) estimates 1/D.
     """
     first, second = distances[:, 0], distances[:, min(1, distances.shape[1] - 1)]
-    return first * np.divide(first, second, out=np.ones(len(first)), where=second > 0) ** -np.log(share)
+    return first * np.divide(first, second, out=np.ones(len(first)), where=(second > 0) & (second < np.inf)) ** -np.log(
+        share
+    )

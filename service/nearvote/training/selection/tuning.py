@@ -101,7 +101,7 @@ def _curves_of_variants(validation: CrossValidation, insights: list[Any], ks: ra
     """The plain one comes first. The robust scale is tried last, in the plain space and in the best one so far."""
     training, options = validation.training, validation.training.options
     metrics = dict.fromkeys([training.metric, *(() if options.metric else get_args(Metric))])
-    powers = _POWERS if len(training.data.schema.features) > 1 else _POWERS[:1]
+    powers = _POWERS if len(training.data.schema.measured) > 1 else _POWERS[:1]
     rules = [VoteRule(options.weights)] if options.weights else [VoteRule("uniform"), VoteRule("distance")]
     curves = validation.curves([Space(metric, power) for metric in metrics for power in powers], insights, rules, ks)
     if options.scale or all(feature.encoding != Encoding.SCALED for feature in training.data.schema.features):
