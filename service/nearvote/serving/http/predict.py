@@ -31,7 +31,7 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
     version: str = ""
 
 
-class Neighbor(msgspec.Struct, omit_defaults=True):
+class Neighbor(msgspec.Struct, omit_defaults=True, gc=False):
     row: int
     distance: float
     target: int | float | str | bool
