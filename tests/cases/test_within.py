@@ -35,7 +35,7 @@ def with_small_groups(table):
 @settings(max_examples=100)
 @given(
     st.lists(st.sampled_from([1, 2, 9, 70, 5000]), min_size=1, max_size=4),
-    st.sampled_from(["auto", "flat", "pruned"]),
+    st.sampled_from(["auto", "flat", "pruned", "quantized"]),
     st.sampled_from(METRICS),
     st.sampled_from([1, 5, 40]),
     st.booleans(),

@@ -1,17 +1,24 @@
 """Every exact search gives the oracle's neighbours, bit for bit."""
 
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.core.codegen import get_host_cpu_features
 
 import oracle
 from nearvote.model.points import Points
 from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import METRICS, StoredPoints
-from nearvote.model.search.flat import FlatSearch
+from nearvote.model.search.flat import FlatSearch, PerCallSearch
 from nearvote.model.search.ivf import IvfSearch
 from nearvote.model.search.pruned import PrunedSearch
+from nearvote.model.search.quantized import QuantizedSearch
 from nearvote.training.selection.cross_validation import search_all
 
 SHAPES = {
@@ -22,6 +29,11 @@ SHAPES = {
     "tails": lambda chance, size: chance.standard_cauchy(size) ** 2,
     "tiny": lambda chance, size: chance.normal(size=size) * 1e-25,
     "thin": lambda chance, size: chance.normal(size=(size[0], 2)) @ np.random.default_rng(0).normal(size=(2, size[1])),
+    "outliers": lambda chance, size: chance.normal(size=size) * np.where(chance.random(size) < 0.01, 1e6, 1),
+    "one wide column": lambda chance, size: (
+        chance.normal(size=size) + 1e3 * np.eye(1, size[1]) * chance.integers(3, size=size)
+    ),
+    "huge": lambda chance, size: chance.choice([-1e15, 1e15, 1e14], size),
     "sparse": lambda chance, size: chance.random(size) < 0.05,
 }
 
@@ -38,6 +50,10 @@ def stored(points, metric):
     return StoredPoints.of(Points(points), metric)
 
 
+def searches_for(metric):
+    return [FlatSearch, PerCallSearch, PrunedSearch, *([] if metric == "manhattan" else [QuantizedSearch])]
+
+
 def assert_oracle(found, points, queries, k, metric):
     rows, distances = oracle.neighbors(points, queries, k, metric)
     np.testing.assert_array_equal(found.rows, rows)
@@ -50,12 +66,12 @@ def assert_oracle(found, points, queries, k, metric):
     st.sampled_from([1, 2, 63, 64, 65, 300, 2049, 5000]),
     st.sampled_from([1, 2, 3, 7, 8, 9, 16, 17, 40, 127]),
     st.sampled_from(METRICS),
-    st.sampled_from([1, 2, 5, 39, 300]),
+    st.sampled_from([1, 2, 5, 39, 300, 2049]),
     st.integers(0, 999),
 )
-def test_flat_and_pruned_equal_the_oracle(shape, rows, width, metric, k, seed):
+def test_every_exact_search_equals_the_oracle(shape, rows, width, metric, k, seed):
     points, queries = table(shape, rows, width, metric, seed)
-    for search in (FlatSearch, PrunedSearch):
+    for search in searches_for(metric):
         found = search(stored(points, metric)).nearest(Points(queries), min(k, rows))
         assert_oracle(found, points, queries, min(k, rows), metric)
 
@@ -64,15 +80,15 @@ def test_flat_and_pruned_equal_the_oracle(shape, rows, width, metric, k, seed):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("width", [150, 400])
 def test_wide_tables(shape, width, metric):
-    """Past 128 columns NumPy adds in another order, so only the two searches agree to the last bit."""
+    """Past 128 columns NumPy adds in another order, so only the searches agree to the last bit."""
     points, queries = table(shape, 900, width, metric)
-    flat, pruned = (search(stored(points, metric)).nearest(Points(queries), 7) for search in (FlatSearch, PrunedSearch))
-    np.testing.assert_array_equal(flat.rows, pruned.rows)
-    np.testing.assert_array_equal(flat.distances, pruned.distances)
+    flat, *others = (search(stored(points, metric)).nearest(Points(queries), 7) for search in searches_for(metric))
+    for other in others:
+        np.testing.assert_array_equal(flat, other)
     np.testing.assert_allclose(flat.distances, oracle.neighbors(points, queries, 7, metric)[1], rtol=1e-13)
 
 
-@pytest.mark.parametrize("search", [FlatSearch, PrunedSearch])
+@pytest.mark.parametrize("search", searches_for("euclidean"))
 def test_a_batch_large_enough_to_change_faiss_formula(search):
     points, _ = table("normal", 4200, 32, "euclidean")
     searcher = search(stored(points, "euclidean"))
@@ -87,7 +103,7 @@ def test_a_batch_large_enough_to_change_faiss_formula(search):
         )
 
 
-@pytest.mark.parametrize("search", [FlatSearch, PrunedSearch])
+@pytest.mark.parametrize("search", searches_for("euclidean"))
 @pytest.mark.parametrize("count", [1, 200])
 def test_many_unscaled_values_near_1000(search, count):
     points, queries = table("offset", 12_000, 16, "euclidean", queries=count)
@@ -113,7 +129,9 @@ def test_thousands_of_copies_cost_about_the_work_of_distinct_points():
     )
 
 
-@pytest.mark.parametrize(("rows", "width", "name"), [(3000, 8, "flat"), (20_000, 8, "pruned"), (20_000, 100, "flat")])
+@pytest.mark.parametrize(
+    ("rows", "width", "name"), [(3000, 8, "flat"), (20_000, 8, "pruned"), (20_000, 100, "quantized")]
+)
 def test_auto_prunes_only_where_it_pays(rows, width, name):
     points = np.random.default_rng(0).random((rows, width), np.float32)
     assert exact_search(stored(points, "euclidean"), "auto", 5).name == name
@@ -130,3 +148,30 @@ def test_ivf_completes_short_results_and_is_the_same_alone(shape, metric):
     np.testing.assert_array_equal(
         [search.nearest(Points(query[np.newaxis]), 15).rows[0] for query in queries], together.rows
     )
+
+
+def test_a_small_table_gives_one_row_to_faiss_and_a_batch_to_the_fastest_search():
+    points, queries = table("normal", 3000, 4, "euclidean")
+    search = exact_search(stored(points, "euclidean"), "auto", 5)
+    search.nearest(Points(queries[:1]), 5)
+    assert search._fastest is None
+    assert_oracle(search.nearest(Points(queries), 5), points, queries, 5, "euclidean")
+    assert search._fastest.name == "pruned"
+
+
+@pytest.mark.parametrize(("name", "features"), [("generic", ""), ("haswell", "+avx2,+fma")])
+def test_the_searches_are_exact_on_other_processors(tmp_path, name, features):
+    if features and "+avx2" not in get_host_cpu_features():
+        pytest.skip(f"this {platform.machine()} processor has no AVX2")
+    processor = {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        __file__,
+        "-qk",
+        "every_exact_search or wide_tables",
+        "-p",
+        "no:cacheprovider",
+    ]
+    subprocess.run(command, env=os.environ | processor, check=True)

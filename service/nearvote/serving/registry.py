@@ -11,7 +11,8 @@ import numpy as np
 
 import nearvote.model.search.grouped  # These are compiled now, since a later version may need them under load.
 import nearvote.model.search.inverted
-import nearvote.model.search.pruned  # noqa: F401
+import nearvote.model.search.pruned
+import nearvote.model.search.quantized  # noqa: F401
 from nearvote.model.features.drift import Profile
 from nearvote.model.model import Model
 from nearvote.serving.copies import forget, open_privately
@@ -137,6 +138,7 @@ def _open_version(
     manifest, model, profile = open_privately(find_version(directory, version), options.search, copies)
     points = model.search.points.whole.take(np.arange(0, manifest.rows, -(-manifest.rows // _WARM_UP_ROWS)))
     model.answer_points(points.take(slice(1)))
+    model.answer_points(points)  # It may build the search for batches.
     started = time.thread_time()
     model.answer_points(points)
     seconds = max(time.thread_time() - started, 1e-6) / len(points)

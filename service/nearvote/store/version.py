@@ -81,7 +81,7 @@ def write_version(folder: Path, model: Model, algorithm: str, profile: Profile, 
 def read_version(directory: Path, version: str | None = None, search: SearchMode = "auto") -> Version:
     """Verify and open a version, by default the current one. Its arrays are mapped, so processes share them."""
     if search not in get_args(SearchMode):
-        raise InvalidInputError(f"search must be auto, flat or pruned, got {search!r}")
+        raise InvalidInputError(f"search must be auto, flat, pruned or quantized, got {search!r}")
     return open_folder(find_version(directory, version), directory, search)
 
 
@@ -130,7 +130,7 @@ def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, 
     if projection.width_for(encoder.width) != width:
         raise ValueError("features")
     predictor = load_predictor(manifest.predictor.name, saved(manifest.predictor), rows, len(manifest.classes))
-    if mode in ("auto", manifest.search.name) or (points.terms and points.groups is None):
+    if mode == "auto" or mode == manifest.search.name != "flat" or (points.terms and points.groups is None):
         search = load_search(manifest.search.name, saved(manifest.search), points)
     else:
         search = exact_search(points, mode, predictor.k or 1)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nearvote.model.points import Points
     from nearvote.model.search.distance import SearchResult, StoredPoints
 
-SearchMode = Literal["auto", "flat", "pruned"]
+SearchMode = Literal["auto", "flat", "pruned", "quantized"]
 """Which exact search to use. The choice changes the speed, and never an answer."""
 
 

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from nearvote.model.arrays import Digests, Float32s, Floats, Int32s, Ints
-from nearvote.model.compiled import kernel, reads, step, writes
+from nearvote.model.compiled import fields, kernel, reads, step, writes
 from nearvote.model.features.feature import Metric
 from nearvote.model.points import Points, Terms
 from nearvote.model.saved import Arrays
@@ -26,6 +26,9 @@ class SearchResult(NamedTuple):
     @classmethod
     def empty(cls, queries: int, k: int) -> "SearchResult":
         return cls(np.empty((queries, k), np.int64), np.empty((queries, k)))
+
+
+RESULT = fields(SearchResult, rows=writes("int64", 2), distances=writes("float64", 2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,10 @@ from nearvote.model.search import Search
 from nearvote.model.search.distance import COSINE, MANHATTAN, METRICS, SearchResult, StoredPoints
 from nearvote.model.search.faiss_settings import matrix_products, on_one_thread, product_rows
 
+SMALL_TABLE = 5000
+"""Below this many rows a flat scan answers one row in tens of microseconds, and the model stays plain Faiss."""
+
+_TINY_TABLE = 200
 _WIDEST_FETCH = 4096
 _CANDIDATES_AT_ONCE = 2**20
 
@@ -79,8 +83,23 @@ class FlatSearch(Search):
         return rough, candidates
 
 
+class PerCallSearch(FlatSearch):
+    """Faiss answers a single row of a small table. Other calls get the fastest search, which is built on first use."""
+
+    _fastest: Search | None = None
+
+    def nearest(self, queries: Points, k: int) -> SearchResult:
+        if self._size < (SMALL_TABLE if len(queries.dense) == 1 else _TINY_TABLE):
+            return super().nearest(queries, k)
+        if self._fastest is None:
+            from nearvote.model.search.choice import fastest_search
+
+            self._fastest = fastest_search(self.points, k)
+        return self._fastest.nearest(queries, k)
+
+
 def load_saved(saved: Saved, points: StoredPoints) -> FlatSearch:
-    return FlatSearch(points)
+    return PerCallSearch(points)
 
 
 @kernel(numba.int64, reads("float32", 2), reads("float64", 2), reads("float32", 2), writes("boolean"))

@@ -1,7 +1,7 @@
 """A vector of float32 for kernels, which LLVM splits over the registers of whatever CPU it runs on.
 
 The compiler vectorises plain loops only in part: it keeps their totals in memory, and cannot turn a comparison into
-a bit mask. Both matter to the pruned search. Vectors support `+`, `-`, `*` and `abs`, and must hold no NaN.
+a bit mask. Both matter to the searches. Vectors support `+`, `-`, `*` and `abs`, and must hold no NaN.
 """
 
 import operator
@@ -45,9 +45,15 @@ def _instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]]
     return define
 
 
-def _llvm(builder: Any, name: str, result: Any, *operands: Any, fastmath: Any = ()) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, *operands: Any, fastmath: Any = ()) -> Any:
     signature = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(get_or_insert_function(builder.module, signature, f"llvm.{name}"), operands, fastmath=fastmath)
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    """An LLVM vector that holds `value` so many times."""
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)([0] * count))
 
 
 @_instruction(Lanes, types.Array(types.float32, 1, "C", readonly=True))
@@ -64,8 +70,7 @@ def store(builder: Any, start: Any, vector: Any) -> Any:
 
 @_instruction(Lanes, types.float32)
 def repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)([0] * LANES))
+    return splat(builder, value, LANES)
 
 
 @_instruction(Lanes, types.float32, Lanes)
@@ -87,7 +92,7 @@ def smaller(builder: Any, x: Any, y: Any) -> Any:
 
 @_instruction(types.float32, Lanes)
 def smallest(builder: Any, vector: Any) -> Any:
-    return _llvm(builder, f"vector.reduce.fmin.v{LANES}f32", ir.FloatType(), vector, fastmath=_FLAGS)
+    return call_llvm(builder, f"vector.reduce.fmin.v{LANES}f32", ir.FloatType(), vector, fastmath=_FLAGS)
 
 
 @_instruction(types.int64, Lanes, Lanes)
@@ -99,7 +104,7 @@ def at_most(builder: Any, x: Any, y: Any) -> Any:
 @_instruction(types.none, types.Array(types.float32, 1, "C", readonly=True))
 def prefetch(builder: Any, start: Any) -> None:
     """Have the start of an array brought into the cache while other work goes on."""
-    _llvm(builder, "prefetch.p0", ir.VoidType(), start, *map(ir.IntType(32), (0, 3, 1)))
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), start, *map(ir.IntType(32), (0, 3, 1)))
 
 
 @_instruction(types.int64, types.int64)
@@ -120,5 +125,5 @@ def _overload(symbol: Any, name: str) -> None:
 _overload(operator.add, "fadd")
 _overload(operator.sub, "fsub")
 _overload(operator.mul, "fmul")
-_abs = _instruction(Lanes, Lanes)(lambda builder, x: _llvm(builder, f"fabs.v{LANES}f32", _VECTOR, x))
+_abs = _instruction(Lanes, Lanes)(lambda builder, x: call_llvm(builder, f"fabs.v{LANES}f32", _VECTOR, x))
 overload(abs)(lambda x: (lambda x: _abs(x)) if x == Lanes else None)

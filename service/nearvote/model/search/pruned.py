@@ -16,22 +16,22 @@ from nearvote.model.compiled import fields, kernel, read_only, reads, step, writ
 from nearvote.model.points import Points
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
-from nearvote.model.search.choice import SMALL_TABLE, exact_search
-from nearvote.model.search.distance import MANHATTAN, METRICS, SearchResult, StoredPoints, keep_nearest
+from nearvote.model.search.choice import exact_search
+from nearvote.model.search.distance import MANHATTAN, METRICS, RESULT, SearchResult, StoredPoints, keep_nearest
+from nearvote.model.search.flat import SMALL_TABLE
 from nearvote.model.search.lanes import (
     LANES,
     at_most,
-    count_bits,
     larger,
     load,
     lowest_bit,
     prefetch,
-    prepend,
     repeat,
     smaller,
     smallest,
     store,
 )
+from nearvote.model.search.shortlist import keep_smallest, shortlist
 from nearvote.model.search.tree import STAGE, Tree, build_tree, project, size_of
 
 _FAR = np.float32(3e38)
@@ -182,16 +182,6 @@ def _rough_distance(manhattan: bool, x: Float32s, y: Float32s) -> np.float32:
 
 
 @step()
-def _insert(best: Float32s, distance: np.float32) -> None:
-    """Into an ascending list, without the branches that a heap would mispredict."""
-    before = np.float32(0)
-    for start in range(0, len(best), LANES):
-        kept = load(best[start:])
-        moved, before = prepend(before, kept), best[start + LANES - 1]
-        store(best[start:], smaller(kept, larger(moved, repeat(distance))))
-
-
-@step()
 def _reach(manhattan: bool, kth: np.float32, length: float, width: int) -> np.float32:
     """Rounding moves a point by a share of its distance from the center.
 
@@ -200,29 +190,6 @@ def _reach(manhattan: bool, kth: np.float32, length: float, width: int) -> np.fl
     radius = np.float64(kth) if manhattan else np.sqrt(np.float64(kth))
     radius += (width + 16) * 2.0**-21 * (radius + length) + 1e-17
     return np.float32(min(size_of(manhattan, radius), _FAR))
-
-
-@step()
-def _shortlist(rough: Float32s, candidates: Ints, count: int, reach: np.float32, ordered: Ints) -> int:
-    """List the candidates that are still in reach, and count them.
-
-    They go in rough order, since the re-rank is an insertion sort and quick on rows that are nearly in order.
-    """
-    kept = 0
-    for place in range(count):  # written always and counted sometimes, to spare a branch
-        distance = rough[place]
-        rough[np.uint64(kept)], candidates[np.uint64(kept)] = distance, candidates[place]
-        kept += distance <= reach
-    store(rough[kept:], repeat(np.inf))
-    ordered[:kept] = -1
-    for place in range(kept):
-        rank = -1
-        for start in range(0, kept, LANES):
-            rank += count_bits(at_most(load(rough[start:]), repeat(rough[place])))
-        while ordered[rank] >= 0:  # taken by an equal one
-            rank -= 1
-        ordered[rank] = candidates[place]
-    return kept
 
 
 _TREE = fields(
@@ -245,7 +212,6 @@ _SCRATCH = fields(
     rough=writes("float32"),
     lists=writes("int64", 2),
 )
-_RESULT = fields(SearchResult, rows=writes("int64", 2), distances=writes("float64", 2))
 
 
 @kernel(numba.boolean, reads("float32", 2), _TREE, writes("int64"))
@@ -259,7 +225,7 @@ def _find_homes(manhattan: bool, at: Float32s, tree: Tree, homes: Ints) -> None:
         homes[query] = child
 
 
-@kernel(numba.int64, reads("float32", 2), _QUERIES, reads("float32", 2), reads("int32"), _TREE, _SCRATCH, _RESULT)
+@kernel(numba.int64, reads("float32", 2), _QUERIES, reads("float32", 2), reads("int32"), _TREE, _SCRATCH, RESULT)
 def _walk(
     metric: int,
     queries: Float32s,
@@ -297,12 +263,12 @@ def _walk(
                             distance = _rough_distance(manhattan, query, vectors[row])
                             work += 2 * width
                         prefetch(vectors[row])  # for the re-rank
-                        _insert(best, distance)
+                        keep_smallest(best, distance)
                         rough[count], candidates[count] = distance, row
                         count += 1
                     reach = _reach(manhattan, best[k - 1], remainders[0], width)
             level, child = _next_child(bounds, nodes, level, reach)
             if child < 0 or count > len(rough) - 3 * LANES:  # the end, or no room for another leaf
-                offered, count = ordered[: _shortlist(rough, candidates, count, reach, ordered)], 0
+                offered, count = ordered[: shortlist(rough, candidates, count, reach, ordered)], 0
                 kept = keep_nearest(metric, query, vectors, next_copy, offered, rows[number], distances[number], kept)
     return work

@@ -11,8 +11,9 @@ from nearvote.model.predictors.vote import Vote, Weighting
 from nearvote.model.projections import Projection
 from nearvote.model.projections.identity import Identity
 from nearvote.model.search import Search
-from nearvote.model.search.choice import SMALL_TABLE, exact_search
+from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import StoredPoints
+from nearvote.model.search.flat import SMALL_TABLE
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.fit.encoder import fit_encoder
@@ -61,7 +62,7 @@ class Neighborhood(NamedTuple):
 def fit_neighborhood(
     data: Dataset, options: FitOptions, space: Space, insights: Insights, k: int, small: int = SMALL_TABLE
 ) -> Neighborhood:
-    """Fewer than `small` rows are searched without a tree, unless the space is learned."""
+    """Fewer than `small` rows stay a plain Faiss index, unless the space is learned."""
     projection: Projection
     if space.tree_share is not None:
         assert insights.lessons is not None

@@ -1,7 +1,7 @@
 """Chooses k, and under `--tune full` also the metric, the scale, the vote weights and the feature weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -20,6 +20,7 @@ from nearvote_client.errors import InvalidInputError
 DEFAULT_K_MAX = 60
 LARGEST_K = 10_000
 _WIDEST_DEFAULT = 960
+_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS = 10_000, 200
 _POWERS = (0.0, 0.5, 1.0)
 
 
@@ -38,6 +39,7 @@ class TunedKnn:
 def tune_knn(validation: CrossValidation, widest: int = _WIDEST_DEFAULT) -> TunedKnn:
     """Unless the options bound k, its range is widened up to `widest`."""
     training, options, score = validation.training, validation.training.options, validation.training.score
+    validation = replace(validation, most_rows=min(validation.most_rows, _rows_that_decide(training)))
     smallest_fold = min(len(fold.train) for fold in training.folds)
     ks, notes = _range_of_k(training, smallest_fold)
     insights = [validation.runner.share(Insights())] * len(training.folds)
@@ -110,6 +112,16 @@ def _curves_of_variants(validation: CrossValidation, insights: list[Any], ks: ra
         each.space._replace(scale="robust") for each in (curves[0], best_curve(curves, training.score))
     )
     return curves + validation.curves(list(spaces), insights, rules, ks)
+
+
+def _rows_that_decide(training: TrainingSet) -> int:
+    """Of each fold's held-out rows. Other models are scored on all, and so is a k-NN that they are compared with."""
+    data, options = training.data, training.options
+    if options.compare or options.model == "best":
+        return len(data)
+    if not data.classes or training.score.name == "accuracy":
+        return _ENOUGH_ROWS
+    return max(_ENOUGH_ROWS, _ENOUGH_OF_A_CLASS * len(data) // int(data.class_counts().min()))
 
 
 def _range_of_k(training: TrainingSet, smallest_fold: int) -> tuple[range, list[str]]:
