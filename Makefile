@@ -33,7 +33,7 @@ stubs:
 
 bench: $(PEERS)/.installed
 	@command -v h2load >/dev/null || { echo "make bench needs h2load (Debian: nghttp2-client)"; exit 2; }
-	for part in $(or $(PARTS),search choosing serving resilience scaling); do $(PEERS)/search/bin/python benchmarks/$$part.py || exit; done
+	for part in $(or $(PARTS),search choosing interfaces cases serving resilience scaling); do $(PEERS)/search/bin/python benchmarks/$$part.py || exit; done
 
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

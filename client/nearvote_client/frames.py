@@ -4,9 +4,11 @@ Neither library is imported, so the client needs neither.
 """
 
 import math
-from collections.abc import Sized
+import sys
+from collections.abc import Sequence, Sized
 from datetime import timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,18 +33,45 @@ def has_numbered_columns(frame: Any) -> bool:
     )
 
 
-def columns_of(frame: Any) -> list[tuple[str, Any]]:
-    """Each column's name and series, unconverted. A named pandas index counts, and saved row labels do not."""
+def named_places(frame: Any) -> tuple[Any, tuple[str, ...], tuple[int, ...]]:
+    """The frame with any named pandas index as columns, and the names and places of all but saved row labels."""
     if hasattr(frame, "get_columns"):
-        labels, series = frame.columns, frame.get_columns()
-    elif is_pandas(frame) and frame.ndim == 2:
-        levels = [label for label in frame.index.names if label is not None and label not in frame.columns]
-        frame = frame.reset_index(levels) if levels else frame
-        labels, series = list(map(str, frame.columns)), [column for _, column in frame.items()]
-    else:
+        return frame, *_names_and_places(tuple(frame.columns))
+    if not (is_pandas(frame) and frame.ndim == 2):
         raise InvalidInputError(f"expected a polars or pandas DataFrame, got {type(frame).__name__}")
-    columns = zip(labels, named(labels), series, strict=True)
-    return [(name, column) for place, (label, name, column) in enumerate(columns) if not _is_row_labels(label, place)]
+    levels = [label for label in frame.index.names if label is not None and label not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    return frame, *_names_and_places(tuple(map(str, frame.columns.tolist())))
+
+
+def columns_of(frame: Any) -> list[tuple[str, Any]]:
+    """Each column's name and series, unconverted."""
+    frame, names, places = named_places(frame)
+    return list(zip(names, series_at(frame, places), strict=True))
+
+
+def series_at(frame: Any, places: Sequence[int]) -> list[Any]:
+    series = [column for _, column in frame.items()] if is_pandas(frame) else frame.get_columns()
+    return [series[place] for place in places]
+
+
+def cells_by_row(frame: Any, places: Sequence[int]) -> list[Any]:
+    """Those columns of a short frame as a flat list of Python values. To make a pandas series takes longer."""
+    if is_pandas(frame):
+        # Taking a lone row is quicker still, but would round long whole numbers if it made floats of them.
+        row = frame.iloc[0] if len(frame) == 1 else None
+        rows = [row.tolist()] if row is not None and row.dtype == object else frame.to_numpy(object).tolist()
+        return [cells[place] for cells in rows for place in places]
+    return [cell for row in zip(*map(cells_of, series_at(frame, places)), strict=True) for cell in row]
+
+
+@lru_cache(maxsize=16)
+def _names_and_places(labels: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    names, places = (
+        named(labels),
+        tuple(place for place, label in enumerate(labels) if not _is_row_labels(label, place)),
+    )
+    return tuple(names[place] for place in places), places
 
 
 def _is_row_labels(label: str, place: int) -> bool:
@@ -56,6 +85,25 @@ def doubles_of(column: Any) -> NDArray[np.float64] | None:
     if not is_numeric or (array := column.to_numpy()).dtype.kind not in "fiu" or has_long_integers(array):
         return None
     return array.astype(np.float64)
+
+
+def coded_texts(column: Any) -> tuple[NDArray[np.float64], list[str]] | None:
+    """Each cell's place among a series' distinct texts, or NaN, and those texts. None if it holds anything else."""
+    if not is_pandas(column):
+        if not str(column.dtype).startswith(("String", "Categorical", "Enum")):
+            return None
+        column = column.cast(str)
+        distinct = column.drop_nulls().unique()
+        codes = column.cast(sys.modules["polars"].Enum(distinct)).to_physical()
+        return codes.to_numpy().astype(np.float64), distinct.to_list()
+    if column.dtype.kind not in "OU":
+        return None
+    try:
+        codes, distinct = column.factorize()
+    except (TypeError, NotImplementedError):  # It holds lists.
+        return None
+    texts = distinct.tolist()
+    return (np.where(codes < 0, np.nan, codes), texts) if set(map(type, texts)) == {str} else None
 
 
 def cells_of(column: Any) -> list[Any]:

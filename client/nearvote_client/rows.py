@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from nearvote_client.errors import InvalidInputError, InvalidRowError
 from nearvote_client.frames import (
     LONG_INTEGER,
+    cells_by_row,
     cells_of,
-    columns_of,
+    coded_texts,
     doubles_of,
     has_long_integers,
     has_numbered_columns,
+    named_places,
     plain_cell,
+    series_at,
 )
 from nearvote_client.names import places_of
 from nearvote_client.vectors import compact_rows
@@ -23,6 +26,7 @@ OnMissing = Literal["refuse", "flag"]
 """What to do with a gap in a feature that had none in training."""
 
 _NO_KEY = object()
+_SHORT_FRAME = 32
 
 
 class Rows(NamedTuple):
@@ -42,7 +46,12 @@ class Rows(NamedTuple):
         if self.is_text is None:
             return self._replace(values=self.values[index])
         values, is_text = self.values[index].copy(), self.is_text[index]
-        used, values[is_text] = np.unique(values[is_text].astype(np.intp), return_inverse=True)
+        codes = values[is_text].astype(np.intp)
+        if len(codes) < len(self.texts):
+            used, values[is_text] = np.unique(codes, return_inverse=True)
+        else:  # The same without a sort.
+            is_used = np.bincount(codes, minlength=len(self.texts)) > 0
+            used, values[is_text] = np.flatnonzero(is_used), (np.cumsum(is_used) - 1.0)[codes]
         return self._replace(values=values, is_text=is_text, texts=[self.texts[code] for code in used.tolist()])
 
 
@@ -108,17 +117,17 @@ def from_cells(cells: Sequence[Any], width: int, names: Sequence[str] = ()) -> R
 
 def side_by_side(blocks: Sequence[Rows], names: Sequence[str] = ()) -> Rows:
     """Join blocks of columns that have the same number of rows."""
-    values = np.concatenate([block.values for block in blocks], axis=1)
-    is_text = np.zeros(values.shape, np.bool_)
+    by_column = np.concatenate([block.values.T for block in blocks])
+    is_text = np.zeros(by_column.shape, np.bool_)
     texts: list[str] = []
     start = 0
     for block in blocks:
         columns = slice(start, start := start + block.values.shape[1])
         if block.is_text is not None:
-            is_text[:, columns] = block.is_text
-            values[:, columns] += block.is_text * len(texts)
+            is_text[columns] = block.is_text.T
+            by_column[columns] += is_text[columns] * len(texts)
             texts += block.texts
-    return Rows(np.ascontiguousarray(values), tuple(names), is_text if texts else None, texts)
+    return Rows(by_column.T.copy(), tuple(names), is_text.T.copy() if texts else None, texts)
 
 
 def common_width(widths: Sequence[int]) -> int:
@@ -146,19 +155,30 @@ def _from_records(records: list[Any], names: Sequence[str], features: tuple[str,
 
 
 def _from_frame(frame: Any, features: tuple[str, ...]) -> Rows:
-    columns = columns_of(frame)
-    if not columns:
+    is_numbered, own_width = has_numbered_columns(frame), len(frame.columns)
+    frame, names, places = named_places(frame)
+    if not places:
         raise InvalidInputError("expected a frame with columns, got none")
-    names = tuple(name for name, _ in columns)
-    if has_numbered_columns(frame) and not (features and set(features) <= set(names)):
-        columns, names = columns[-len(frame.columns) :], ()
+    if is_numbered and not (features and set(features) <= set(names)):
+        labels, names, places = names[-own_width:], (), places[-own_width:]
     elif features:
-        columns, names = [columns[place] for place in places_of(features, names)], features
-    blocks = []
-    for name, column in columns:
-        doubles = doubles_of(column)
-        blocks.append(from_cells(cells_of(column), 1, [name]) if doubles is None else Rows(doubles.reshape(-1, 1)))
-    return side_by_side(blocks, names)._replace(ignores_unknown_names=not features)
+        labels, names, places = features, features, tuple(places[place] for place in places_of(features, names))
+    else:
+        labels = names
+    if 0 < len(frame) <= _SHORT_FRAME:
+        rows = from_cells(cells_by_row(frame, places), len(places), labels)
+    else:
+        rows = side_by_side(list(map(_from_series, series_at(frame, places), labels)))
+    return Rows(rows.values, names, rows.is_text, rows.texts, ignores_unknown_names=not features)
+
+
+def _from_series(column: Any, name: str) -> Rows:
+    if (doubles := doubles_of(column)) is not None:
+        return Rows(doubles.reshape(-1, 1))
+    if coded := coded_texts(column):
+        codes = coded[0].reshape(-1, 1)
+        return Rows(codes, (), ~np.isnan(codes), coded[1])
+    return from_cells(cells_of(column), 1, [name])
 
 
 def _plain(cell: Any) -> str | float:

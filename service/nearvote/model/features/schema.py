@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearvote.model.arrays import Bools, Digests, Floats
+from nearvote.model.arrays import Bools, Digests, Floats, Ints
 from nearvote.model.features.cells import DecimalMark, spell_number
 from nearvote.model.features.feature import ColumnValues, Encoding, Feature
 from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
 from nearvote_client.names import INDEX_NAMES, Names, places_of
 from nearvote_client.rows import Rows, from_vectors
 from nearvote_client.vectors import COMPACT
+
+_FEWEST_TO_MERGE, _MOST_KEYS = 256, 2**22
 
 
 class Cells(NamedTuple):
@@ -144,11 +146,13 @@ class Schema:
 
     def _read_cells(self, rows: Rows, first_row: int) -> Cells:
         is_text = np.zeros(rows.values.shape, np.bool_) if rows.is_text is None else rows.is_text
-        where = row_of, column_of = np.nonzero(is_text | ~self._takes_numbers)
-        texts, known, columns = rows.texts, self._known_cells, column_of.tolist()
+        values, width = rows.values.copy(), len(self.names)
+        unread = (is_text | ~self._takes_numbers).ravel().nonzero()[0]
+        distinct, copies = _distinct_cells(unread, values, is_text, len(rows.texts))
+        texts, known, columns = rows.texts, self._known_cells, (distinct % width).tolist()
         raw = [
             texts[int(value)] if is_a_text else value
-            for value, is_a_text in zip(rows.values[where].tolist(), is_text[where].tolist(), strict=True)
+            for value, is_a_text in zip(values.take(distinct).tolist(), is_text.take(distinct).tolist(), strict=True)
         ]
         read = [known[column].get(cell) for column, cell in zip(columns, raw, strict=True)]
 
@@ -160,20 +164,41 @@ class Schema:
                 try:
                     value = math.nan if cell != cell else self._read_cell(self.features[column], cell)
                 except ValueError as error:
-                    raise InvalidRowError(first_row + int(row_of[place]), self.names[column], str(error)) from None
+                    raise InvalidRowError(
+                        first_row + int(distinct[place]) // width, self.names[column], str(error)
+                    ) from None
                 if isinstance(value, str):
                     passages.append(value)
                     value = len(passages) - 1
                 seen[key] = value
             read[place] = seen[key]
-        values = rows.values.copy()
-        values[where] = read
+        values.ravel()[unread] = read if copies is None else np.array(read, np.float64)[copies]
         return Cells(values, passages)
 
     def _read_cell(self, feature: Feature, cell: str | float) -> str | float:
         if isinstance(cell, str) and cell.startswith(COMPACT) and not feature.length:
             raise ValueError(f"expected {feature.expected}, got a list of numbers")
         return feature.read(cell, self.decimal)
+
+
+def _distinct_cells(places: Ints, values: Floats, is_text: Bools, text_count: int) -> tuple[Ints, Ints | None]:
+    """Of some flat places, those where a column first has a cell, and for each place its own among them.
+
+    Where that would not pay, all places count as distinct.
+    """
+    if len(places) < _FEWEST_TO_MERGE:
+        return places, None
+    codes, are_numbers, width = values.take(places), ~is_text.take(places), values.shape[1]
+    numbers, ranks = np.unique(codes[are_numbers], return_inverse=True)
+    if (size := (text_count + len(numbers)) * width) > _MOST_KEYS:
+        return places, None
+    codes[are_numbers] = text_count + ranks
+    keys, order = codes.astype(np.intp) * width + places % width, np.arange(len(places))
+    by_key = np.empty(size, np.intp)
+    by_key[keys[::-1]] = order[::-1]  # The last write wins, which is the first place.
+    firsts = np.flatnonzero(by_key[keys] == order)
+    by_key[keys[firsts]] = order[: len(firsts)]
+    return places[firsts], by_key[keys]
 
 
 @lru_cache(maxsize=64)
