@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import faiss
 import numpy as np
 import polars as pl
 
@@ -19,6 +20,7 @@ from load import PREDICT, memory_mb, nearvote_command, predict_request, running
 from measure import WORK, fastest, heading, row, trained
 from nearvote.tables import read_table
 from nearvote.training.runner import runner_for
+from nearvote_client.rows import as_rows
 from tables import PUBLIC, abalone, flights, public, random_table
 
 
@@ -96,6 +98,34 @@ def growth() -> None:
         shutil.rmtree(out)
 
 
+def embeddings() -> None:
+    """Random vectors, which no tree can prune. Faiss has the same index, and one thread as the server does."""
+    columns = ("search", "train s", "train MB", "vectors MB", "server MB", "over gRPC ms", "in process ms", "Faiss ms")
+    heading("One column of 384 numbers", "Rows", *columns)
+    path, out = WORK / "growth.parquet", WORK / "models" / "embeddings"
+    for rows in (100_000, 1_000_000):
+        vectors = np.random.default_rng(0).standard_normal((rows + 1, 384), np.float32)
+        pl.DataFrame({"v": vectors[1:], "y": vectors[1:, 0] > 0}).write_parquet(path, compression="uncompressed")
+        query, options = vectors[:1].copy(), ["--target", "y", "--out", out, "--k", "10", "--test-fraction", "0"]
+        del vectors
+        shutil.rmtree(out, ignore_errors=True)
+        cost, model = time_and_peak_mb([sys.executable, "-m", "nearvote", "train", path, *options]), nearvote.load(out)
+        index, point = model.search.points.index, model.encoder.encode(as_rows(query)).points.dense
+        faiss.omp_set_num_threads(1)
+        times = fastest({"ours": partial(model.predict, query), "theirs": partial(index.search, point, 10)})
+        [(latency, memory)] = served([(out, query)])
+        row(
+            f"{rows:,}",
+            model.search.name,
+            *cost,
+            rows * 384 * 4 / 1e6,
+            memory,
+            latency,
+            *(1000 * t for t in times.values()),
+        )
+    shutil.rmtree(out)
+
+
 def single_rows() -> None:
     cases = {"abalone": abalone(), "flights": flights()}
     models = {
@@ -154,6 +184,6 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for part in (single_rows, reading, cluster, growth):
+    for part in (single_rows, reading, cluster, growth, embeddings):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -161,6 +161,7 @@ def overhead() -> None:
         session.run(None, {"input_ids": ids, "attention_mask": (ids != 0).astype(np.int64), "token_type_ids": 0 * ids})
 
     ordered, rows = sorted(texts, key=len), [[text] for text in texts]
+    vectors = [[vector] for vector in model.encoder.schema.features[0].prepared(texts[:100], None)]
     runs = {
         "Batch": (
             lambda: [embed(ordered[start : start + 32]) for start in range(0, 1000, 32)],
@@ -170,9 +171,15 @@ def overhead() -> None:
             lambda: [embed([text]) for text in texts[:100]],
             lambda: [model.predict([each]) for each in rows[:100]],
         ),
+        "One row, against embedding it first and sending the vector": (
+            lambda: [
+                (embed([text]), model.predict([vector])) for text, vector in zip(texts[:100], vectors, strict=True)
+            ],
+            lambda: [model.predict([each]) for each in rows[:100]],
+        ),
     }
     heading("`predict` beside the embedder alone, ms per text", "Call", "embedder", "nearvote", "ratio")
-    for (name, (theirs, ours)), count in zip(runs.items(), (1000, 100), strict=True):
+    for (name, (theirs, ours)), count in zip(runs.items(), (1000, 100, 100), strict=True):
         times = fastest({"theirs": theirs, "ours": ours})
         row(name, *(1000 * seconds / count for seconds in times.values()), f"{times['ours'] / times['theirs']:.2f}×")
 

@@ -50,6 +50,8 @@ class Embedder:
         """
         runtime, by_length = self._runtime, defaultdict(list)
         tokens = [_tokens_of(runtime, text) for text in texts]
+        if len(tokens) == 1:
+            return _run(runtime, np.array(tokens))
         for row, own in enumerate(tokens):
             by_length[len(own)].append(row)
         batches = [
@@ -74,9 +76,10 @@ def _runtime_of(onnx: bytes, tokenizer_json: bytes) -> _Runtime:
     except ImportError:
         raise InvalidInputError(NEEDS_EXTRA) from None
     settings = onnxruntime.SessionOptions()
-    # Its own threads speed up a lone text. If they spun while idle, they would slow batches and other callers.
+    # Its own threads speed up a lone text. If they spun for long, they would slow batches and other callers.
     settings.intra_op_num_threads = min(cores(), _MOST_THREADS_FOR_ONE)
-    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    settings.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     session = onnxruntime.InferenceSession(onnx, settings, providers=["CPUExecutionProvider"])
     tokenizer = Tokenizer.from_str(tokenizer_json.decode())
     tokenizer.padding, tokenizer.truncation = None, Truncation(MOST_TOKENS)
@@ -94,5 +97,5 @@ def _run(runtime: _Runtime, tokens: Any) -> Float32s:
     """A model that gives a vector for each token is pooled by the mean."""
     known = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
     [output] = runtime.session.run([runtime.output], {name: known[name] for name in runtime.inputs})
-    vectors = (output.mean(axis=1) if output.ndim == 3 else output).astype(np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    vectors = (output.sum(axis=1) if output.ndim == 3 else output).astype(np.float32)
+    return vectors / np.maximum(np.sqrt(np.square(vectors).sum(axis=1, keepdims=True)), 1e-12)

@@ -18,6 +18,7 @@ _LARGEST = 1e12
 """Of any entry, before or after scaling. The squares of 50,000 of these still add up within float32."""
 _SAMPLE_ROWS = 2000
 _DRIFT_AXES = 3
+_SIDE_VALUES = 2.0 ** np.arange(_DRIFT_AXES)
 _TAIL = 0.05
 
 
@@ -99,15 +100,14 @@ class VectorFeature(Feature):
     def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> Floats:
         """It is not centered, since cosine measures from the origin."""
         vectors = self._matrix(column).astype(np.float64)
-        points[:] = np.clip(vectors * weight, -_LARGEST, _LARGEST)
+        points[:] = np.minimum(np.maximum(vectors * weight, -_LARGEST), _LARGEST)
         return np.where(np.isnan(column.values), np.nan, self._drift_bins(vectors))
 
     def _drift_bins(self, vectors: Floats) -> Floats:
         """A bin for each side of the axes, which shows a new mix of topics. Two more are for unusual distances."""
         offsets, (near, far) = vectors - self._center, self.usual_distances
-        distances, sides = np.linalg.norm(offsets, axis=1), np.zeros(len(offsets))
-        for place, axis in enumerate(self._axes):
-            sides += 2**place * ((offsets * axis).sum(axis=1) > 0)
+        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+        sides = (np.einsum("ij,kj->ik", offsets, self._axes) > 0) @ _SIDE_VALUES[: len(self.axes)]
         sides[distances > far], sides[distances < near] = 2**_DRIFT_AXES + 1, 2**_DRIFT_AXES
         return sides
 
@@ -119,10 +119,10 @@ class VectorFeature(Feature):
         return expanded(self.center)
 
     @cached_property
-    def _axes(self) -> list[Float32s]:
-        return list(map(expanded, self.axes))
+    def _axes(self) -> Floats:
+        return np.array(list(map(expanded, self.axes)), np.float64).reshape(-1, self.length)
 
     def _matrix(self, column: ColumnValues) -> Float32s:
-        return np.stack(
+        return np.array(
             [self._center if math.isnan(code) else expanded(column.texts[int(code)]) for code in column.values.tolist()]
         )
