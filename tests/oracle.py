@@ -59,7 +59,11 @@ def terms(text):
     """Of a text in ASCII: words, runs of three letters, and pairs of words, each with its weight."""
     words = re.findall(r"\w+", text.lower()) or text.split()
     found = [("word", word, 1.0) for word in words]
-    found += [("letters", f" {word} "[start : start + 3], 1.0) for word in words for start in range(len(word))]
+    found += [
+        ("letters", re.sub("[0-9]", "0", f" {word} ")[start : start + 3], 1.0)
+        for word in words
+        for start in range(len(word))
+    ]
     return Counter(found + [("pair", pair, 0.7) for pair in pairwise(words)])
 
 

@@ -3,11 +3,11 @@
 That is `float32:` and then the base64 of its little-endian float32 values, so no number becomes a Python object.
 """
 
-from binascii import a2b_base64, b2a_base64
+from binascii import b2a_base64
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 COMPACT = "float32:"
 
@@ -28,11 +28,6 @@ def compact_cell(cell: Any) -> str | None:
     except ValueError:
         return None
     return compact_rows(numbers[np.newaxis])[0] if numbers.ndim == 1 and numbers.dtype.kind in "fiu" else None
-
-
-def expanded(text: str) -> NDArray[np.float32]:
-    """The numbers of a compact text. Raises ValueError if it is damaged."""
-    return np.frombuffer(a2b_base64(text[len(COMPACT) :], strict_mode=True), "<f4")
 
 
 def compact_size(length: int) -> int:

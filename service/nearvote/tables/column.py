@@ -7,6 +7,7 @@ import polars as pl
 
 from nearvote.model.features.amounts import AMOUNT
 from nearvote.model.features.cells import MISSING, NUMBER, RESPELLINGS, DecimalMark
+from nearvote.model.features.feature import ColumnValues
 from nearvote_client.frames import LONG_INTEGER, cells_of, holds_lists_of_numbers
 from nearvote_client.vectors import COMPACT
 
@@ -49,6 +50,14 @@ class Column:
             cells = cells.dt.to_string("%H:%M:%S%.f")
         texts = cells.cast(pl.String).str.strip_chars()
         return texts.set(texts == "", None)
+
+    @cached_property
+    def coded(self) -> ColumnValues:
+        """Each cell's place among the sorted distinct texts."""
+        levels = self.texts.drop_nulls().unique().sort()
+        return ColumnValues(
+            self.texts.cast(pl.Enum(levels)).to_physical().cast(pl.Float64).to_numpy(), levels.to_list()
+        )
 
     @cached_property
     def holds_lists(self) -> bool:

@@ -38,10 +38,7 @@ class ColumnReader:
         return self.column.cells.dtype == pl.Float32
 
     def texts(self) -> ColumnValues:
-        """Each cell's place among the sorted distinct texts."""
-        texts = self.column.texts
-        levels = texts.drop_nulls().unique().sort()
-        return ColumnValues(texts.cast(pl.Enum(levels)).to_physical().cast(pl.Float64).to_numpy(), levels.to_list())
+        return self.column.coded
 
     def numbers(self, read: Callable[[str, DecimalMark], float]) -> ColumnValues:
         if self.column.cells.dtype.is_numeric():

@@ -1,7 +1,8 @@
 """Breaks texts into terms: their words, the runs of three letters in each word, and each pair of adjacent words.
 
-The runs make `refund` like `refunded` and forgive a typing mistake, and the pairs keep a little of the order. A term is
-known by a hash, so that one which training never saw needs no new column. The hashes are part of the model format.
+The runs make `refund` like `refunded` and forgive a typing mistake, and the pairs keep a little of the order. In a run
+all digits are alike, so that one phone number or price resembles another. A term is known by a hash, so that one which
+training never saw needs no new column. The hashes are part of the model format.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ WORD, LETTERS, PAIR = range(3)
 KIND_BITS = 3
 """Of a key, which say which of the three it is."""
 
-_SPACE, _NEW_LINE = ord(" "), ord("\n")
+_SPACE, _NEW_LINE, _ZERO = map(ord, " \n0")
 
 
 def count_terms(texts: Sequence[str], seed: int) -> Terms:
@@ -59,8 +60,9 @@ def _hash_terms(characters: Any, seed: int, entries: Ints) -> int:
         if character == _NEW_LINE:
             row, word_before = row + 1, start
             continue
+        letter = _ZERO if _ZERO <= character <= _ZERO + 9 else character
         if one_back != _SPACE:
-            entries[count] = _entry(row, _mixed(_mixed(_mixed(start, two_back), one_back), character), LETTERS)
+            entries[count] = _entry(row, _mixed(_mixed(_mixed(start, two_back), one_back), letter), LETTERS)
             count += 1
         if character != _SPACE:
             word = _mixed(word, character)
@@ -71,5 +73,5 @@ def _hash_terms(characters: Any, seed: int, entries: Ints) -> int:
                 entries[count] = _entry(row, _mixed(_mixed(start, word_before), word), PAIR)
                 count += 1
             word, word_before = start, word
-        two_back, one_back = one_back, character
+        two_back, one_back = one_back, letter
     return count

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pybase64
 
 from nearvote.model.arrays import Float32s, Floats
 from nearvote.model.features.cells import DecimalMark, is_missing
 from nearvote.model.features.feature import ColumnValues, Encoding, Feature, FitSettings, FittedFeature, TableColumn
 from nearvote.model.principal_axes import principal_axes
 from nearvote_client.errors import quoted
-from nearvote_client.vectors import COMPACT, compact_rows, expanded
+from nearvote_client.vectors import COMPACT, compact_rows
 
 _LARGEST = 1e12
 """Of any entry, before or after scaling. The squares of 50,000 of these still add up within float32."""
@@ -20,6 +21,11 @@ _SAMPLE_ROWS = 2000
 _DRIFT_AXES = 3
 _SIDE_VALUES = 2.0 ** np.arange(_DRIFT_AXES)
 _TAIL = 0.05
+
+
+def expanded(text: str) -> Float32s:
+    """The numbers of a compact text. Raises ValueError if it is damaged."""
+    return np.frombuffer(pybase64.b64decode(text[len(COMPACT) :], validate=True), "<f4")
 
 
 def numbers_in(text: str) -> Float32s:
@@ -53,7 +59,7 @@ class VectorFeature(Feature):
 
     def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
         text = str(cell).strip()
-        if is_missing(text) or self.is_gap_marker(text):
+        if not text.startswith(COMPACT) and (is_missing(text) or self.is_gap_marker(text)):
             return math.nan
         try:
             numbers = numbers_in(text)
