@@ -40,6 +40,16 @@ def test_demo(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_asking_a_server_loads_no_kernel(abalone):
+    with serving(abalone) as address:
+        command, profiled = (
+            [*NEARVOTE, "predict", ABALONE, "--server", address],
+            os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
+        )
+        imports = subprocess.run(command, env=profiled, capture_output=True, text=True, check=True)
+    assert not {line.rpartition("|")[2].strip() for line in imports.stderr.splitlines()} & {"numba", "faiss"}
+
+
 def test_help_imports_nothing_heavy_and_puts_the_essentials_first(run):
     imports = subprocess.run(
         [*NEARVOTE, "--help"], env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, capture_output=True, text=True

@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns a user's mistake into one sentence and exit code 2."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -24,8 +26,13 @@ COMMANDS = {
 }
 """Each command's module and summary. Only the one that is run gets imported, which keeps `--help` quick."""
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 def main() -> None:
+    # Imports make many objects and little garbage. Looking through them, and again at exit, took a fifth of a command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     app = typer.Typer(
         help="Exact, fast k-nearest-neighbour predictions. Start with: nearvote demo",
         no_args_is_help=True,

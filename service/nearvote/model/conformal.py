@@ -1,4 +1,4 @@
-"""Conformal output: an interval for a quantity, or a set of labels, that holds the truth for a given share of rows."""
+"""Conformal sets of labels, which hold the true one for a given share of rows."""
 
 from typing import Any
 
@@ -7,34 +7,18 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Floats
 from nearvote.model.compiled import kernel, reads, step, writes
-from nearvote.model.estimate import Estimate
-from nearvote.model.saved import Record
+from nearvote.model.rules import Conformal
 
 _TIE_BREAK = 1e-11
 _UNSURE = 0.45
 """It is not quite one half, since an even vote gives exactly that, and its ties must be broken too."""
 
 
-class Conformal(Record):
-    """Its figures are quantiles of out-of-fold predictions. Those of the other task are 0."""
-
-    coverage: float
-    """The share that was asked for."""
-    least_conformity: float = 0.0
-    """A label is in the set if its `conformity` is at least this."""
-    base: float = 0.0
-    per_spread: float = 0.0
-    """An interval reaches `base + per_spread * spread` to either side of the value."""
-
-    def interval(self, estimate: Estimate) -> tuple[Floats, Floats]:
-        reach = self.base + self.per_spread * estimate.spread
-        return estimate.values - reach, estimate.values + reach
-
-    def label_sets(self, probabilities: Floats, novelty: Floats) -> Bools:
-        """Rows x classes."""
-        in_set = np.empty(probabilities.shape, np.bool_)
-        _mark_sets(probabilities, novelty, self.least_conformity, in_set)
-        return in_set
+def label_sets(conformal: Conformal, probabilities: Floats, novelty: Floats) -> Bools:
+    """Rows x classes."""
+    in_set = np.empty(probabilities.shape, np.bool_)
+    _mark_sets(probabilities, novelty, conformal.least_conformity, in_set)
+    return in_set
 
 
 def conformity(probability: Any, novelty: Any) -> Any:

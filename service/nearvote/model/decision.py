@@ -6,29 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from nearvote.model.arrays import Bools, Floats, Int32s
-from nearvote.model.conformal import Conformal
+from nearvote.model.conformal import label_sets
 from nearvote.model.estimate import NO_VALUES, Estimate
-from nearvote.model.saved import Arrays, Record
+from nearvote.model.rules import Rules
+from nearvote.model.saved import Arrays
 from nearvote_client.results import RowFeatures
-
-
-class Rules(Record):
-    """The parts of a decision that are no arrays."""
-
-    max_novelty: float
-    min_confidence: float
-    follows_calibration: bool = True
-    """Whether the label is the likeliest class after calibration. In format 1 it stays the vote's."""
-    stable_features: tuple[str, ...] = ()
-    """Those in which validation hardly met an unseen level, so that one is a reason for review."""
-    conformal: Conformal | None = None
-    """Format 1 has none."""
-    doubt_is_remote: bool = False
-    """Whether a split vote adds to novelty. A message of an unknown class lands between several known ones."""
-
-    def remoteness(self, vote: Estimate, nearest: Floats) -> Floats:
-        """What novelty ranks rows by. `vote` is as the predictor gave it, and `nearest` the least distance."""
-        return nearest / np.sqrt(vote.probabilities.max(axis=1)) if self.doubt_is_remote else nearest
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +66,7 @@ class Decision:
         """`lower`, `upper` and `in_set`, as a `Prediction` has them."""
         conformal = self.rules.conformal
         if conformal and len(estimate.winners):
-            return NO_VALUES, NO_VALUES, conformal.label_sets(estimate.probabilities, novelty)
+            return NO_VALUES, NO_VALUES, label_sets(conformal, estimate.probabilities, novelty)
         lower, upper = conformal.interval(estimate) if conformal else (NO_VALUES, NO_VALUES)
         return lower, upper, np.empty((len(novelty), 0), np.bool_)
 

@@ -34,8 +34,9 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
     _impl_class = _NamedAfterSources
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all of its compiler, and SciPy with it, which a compiled kernel does not need."""
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling a file that was cut short can raise nearly anything.
             with suppress(OSError):
                 self.flush()

@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, ValidationError
 
-from nearvote.model.decision import Rules
 from nearvote.model.features.cells import DecimalMark
 from nearvote.model.features.feature import Metric
 from nearvote.model.features.kinds import AnyFeature
+from nearvote.model.rules import Rules
 from nearvote.model.saved import Record
 from nearvote.store import format1
 from nearvote_client.errors import NearvoteError

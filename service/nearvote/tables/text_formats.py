@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from nearvote.model.features.encoder import MOST_COLUMNS
+from nearvote.model.features.feature import MOST_COLUMNS
 from nearvote.tables.opening import Opening
 from nearvote.tables.parts import Part
 from nearvote_client.errors import InvalidInputError

@@ -12,7 +12,7 @@ import numpy as np
 from nearvote.model.arrays import Bools, Digests, Float32s, Floats, Ints, Keys
 from nearvote.model.compiled import kernel, reads, writes
 from nearvote.model.features.drift import BINS
-from nearvote.model.features.feature import UNSEEN, ColumnValues, Encoding, Feature, FitSettings, Metric
+from nearvote.model.features.feature import MOST_COLUMNS, UNSEEN, ColumnValues, Encoding, Feature, FitSettings, Metric
 from nearvote.model.features.lexicon import Lexicon
 from nearvote.model.features.schema import Cells, Schema
 from nearvote.model.points import NO_TERMS, Points, Terms
@@ -24,8 +24,6 @@ from nearvote_client.rows import Rows
 
 LARGEST = 1e15
 """The largest scaled value. Squares of these still add up within float32."""
-
-MOST_COLUMNS = 50_000
 
 _ROWS_AT_ONCE = 8192
 

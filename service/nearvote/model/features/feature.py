@@ -18,6 +18,9 @@ from nearvote.model.features.cells import DecimalMark, is_number, parse_number
 Metric = Literal["euclidean", "manhattan", "cosine"]
 Scale = Literal["standard", "robust", "none"]
 
+MOST_COLUMNS = 50_000
+"""Of a point."""
+
 UNSEEN = -1.0
 """The value of a cell whose level did not occur in training."""
 

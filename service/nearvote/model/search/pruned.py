@@ -31,7 +31,7 @@ from nearvote.model.search.lanes import (
     smallest,
     store,
 )
-from nearvote.model.search.shortlist import keep_smallest, shortlist
+from nearvote.model.search.shortlist import keep_smallest, kth_smallest, shortlist
 from nearvote.model.search.tree import STAGE, Tree, build_tree, project, size_of
 
 _FAR = np.float32(3e38)
@@ -256,6 +256,8 @@ def _walk(
                 work += read * LANES
                 if alive:
                     store(totals, sums)
+                    if reach == _FAR and k < LANES // 2 and width == len(at):  # The first leaf alone sets a reach.
+                        alive &= at_most(sums, repeat(_reach(manhattan, kth_smallest(totals, k), remainders[0], width)))
                     while alive:
                         place, alive = lowest_bit(alive), alive & (alive - 1)
                         row, distance = tree.rows[child, place], totals[place]

@@ -18,6 +18,15 @@ def keep_smallest(best: Float32s, distance: np.float32) -> None:
 
 
 @step()
+def kth_smallest(values: Float32s, k: int) -> np.float32:
+    """Of LANES values."""
+    all_values, kth = load(values), np.float32(np.inf)
+    for lane in range(LANES):
+        kth = min(kth, values[lane] if count_bits(at_most(all_values, repeat(values[lane]))) >= k else kth)
+    return kth
+
+
+@step()
 def shortlist(rough: Float32s, candidates: Ints, count: int, reach: np.float32, ordered: Ints) -> int:
     """List the candidates that are still in reach, and count them.
 

@@ -16,6 +16,7 @@ from nearvote.model.principal_axes import principal_axes
 from nearvote.model.saved import Arrays
 from nearvote.model.search.distance import StoredPoints
 from nearvote.model.search.lanes import LANES
+from nearvote.model.threads import map_blocks
 
 STAGE = 16
 """Axes between two checks of whether any row of a leaf is still in reach."""
@@ -73,17 +74,17 @@ def build_tree(points: StoredPoints) -> Tree:
     center = sample.mean(axis=0)
     axes = _widest_features(sample) if manhattan else principal_axes(sample - center, _MOST_AXES)
     axes = np.ascontiguousarray(axes.T)
-    coordinates, remainders = project(manhattan, points.vectors, rows, center, axes)
+    coordinates, remainders = project(manhattan, points.vectors, rows, center, axes, threads=None)
     order = np.arange(len(rows))
     _sort_into_leaves(coordinates[:, :_BOX_AXES].copy(), order)
-    coordinates = _axis_by_axis(coordinates.take(order, axis=0), np.inf)
+    coordinates = _axis_by_axis(coordinates, np.inf, order)
     head = coordinates[:, :_BOX_AXES]
     return Tree(
         center,
         axes,
-        _axis_by_axis(rows.astype(np.int32)[order, np.newaxis], -1)[:, 0],
+        np.pad(rows.astype(np.int32)[order], (0, -len(rows) % LANES), constant_values=-1).reshape(-1, LANES),
         coordinates,
-        _axis_by_axis(remainders[:, 1 : -1 if len(axes) == len(center) else None].take(order, axis=0), 0),
+        _axis_by_axis(remainders[:, 1 : -1 if len(axes) == len(center) else None].copy(), 0, order),
         *_nest_boxes(head.min(axis=2), head.max(axis=2, where=np.isfinite(head), initial=-np.inf)),
     )
 
@@ -111,10 +112,20 @@ def _sort_into_leaves(head: Float32s, order: Ints) -> None:
         size //= 2
 
 
-def _axis_by_axis(matrix: Any, padding: float) -> Any:
-    """Rows x axes into runs x axes x LANES."""
-    padded = np.concatenate([matrix, np.full((-len(matrix) % LANES, matrix.shape[1]), padding, matrix.dtype)])
-    return np.ascontiguousarray(padded.reshape(len(padded) // LANES, LANES, matrix.shape[1]).transpose(0, 2, 1))
+def _axis_by_axis(matrix: Float32s, padding: float, order: Ints | None = None) -> Float32s:
+    """Rows x axes, taken in that order, into runs x axes x LANES."""
+    runs = np.empty((-(-len(matrix) // LANES), matrix.shape[1], LANES), np.float32)
+    runs[-1] = padding
+    _spread_over_lanes(matrix, np.arange(len(matrix)) if order is None else order, runs)
+    return runs
+
+
+@kernel(reads("float32", 2), reads("int64"), writes("float32", 3))
+def _spread_over_lanes(matrix: Float32s, order: Ints, runs: Float32s) -> None:
+    for place in range(len(order)):
+        row, run = matrix[order[place]], runs[place // LANES]
+        for axis in range(len(row)):
+            run[axis, place % LANES] = row[axis]
 
 
 def _nest_boxes(low: Float32s, high: Float32s) -> tuple[Float32s, Float32s, Ints]:
@@ -133,12 +144,20 @@ def size_of(manhattan: bool, gap: Any) -> Any:
     return abs(gap) if manhattan else gap * gap
 
 
-def project(manhattan: bool, vectors: Float32s, rows: Ints, center: Floats, axes: Floats) -> tuple[Float32s, Float32s]:
+def project(
+    manhattan: bool, vectors: Float32s, rows: Ints, center: Floats, axes: Floats, threads: int | None = 1
+) -> tuple[Float32s, Float32s]:
     """Those rows' coordinates, and their remainders before the first stage and after each."""
     count = len(axes)
     coordinates = np.empty((len(rows), count), np.float32)
     remainders = np.empty((len(rows), 1 + -(-count // STAGE)), np.float32)
-    _project(manhattan, vectors, rows, center, axes, np.empty(len(center)), coordinates, remainders)
+
+    def fill(block: slice) -> None:
+        _project(
+            manhattan, vectors, rows[block], center, axes, np.empty(len(center)), coordinates[block], remainders[block]
+        )
+
+    map_blocks(fill, len(rows), threads)
     return coordinates, remainders
 
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearvote.model.arrays import Floats
-from nearvote.model.conformal import Conformal, conformity
+from nearvote.model.conformal import conformity
 from nearvote.model.decision import Decision
 from nearvote.model.estimate import Estimate
+from nearvote.model.rules import Conformal
 
 _SPREAD_SHARES = np.linspace(0.1, 0.9, 9)
 """How much of an interval's width may follow the neighbours' spread. The rest is the same for all rows."""

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from nearvote.model.arrays import Floats
-from nearvote.model.decision import Decision, Rules
+from nearvote.model.decision import Decision
 from nearvote.model.estimate import Estimate
 from nearvote.model.features.feature import ColumnValues
 from nearvote.model.features.levels import Levels
+from nearvote.model.rules import Rules
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.conformal import HeldOut, fit_conformal
 from nearvote_client.errors import InvalidInputError, quoted
