@@ -58,7 +58,7 @@ class Bench:
     def __init__(self, name: str, case: Case) -> None:
         self.name, self.case = name, case
         out, _ = trained(name, case.train, k=case.k, folds=2)
-        self.models = {search: nearvote.load(out, search=search) for search in ("auto", "pruned", "flat")}
+        self.models = {search: nearvote.load(out, search=search) for search in ("auto", "flat")}
         model = self.models["auto"]
         self.raw = (
             np.ascontiguousarray(case.queries.to_numpy(), float) if model.encoder.schema.is_numeric else case.queries
@@ -68,11 +68,9 @@ class Bench:
             model.encoder.encode(as_rows(self.raw)).points.dense,
         )
 
-        flat, pruned = (
-            self.models[search].predict(self.raw, neighbors=True).neighbors for search in ("flat", "pruned")
-        )
-        assert np.array_equal(flat.rows, pruned.rows)
-        assert np.array_equal(flat.distances, pruned.distances)
+        flat, auto = (self.models[search].predict(self.raw, neighbors=True).neighbors for search in ("flat", "auto"))
+        assert np.array_equal(flat.rows, auto.rows)
+        assert np.array_equal(flat.distances, auto.distances)
         for query, distances in zip(self.queries[:20].astype(np.float64), flat.distances, strict=False):
             assert np.allclose(np.sort(np.linalg.norm(self.points - query, axis=1))[: case.k], distances)
         self.kth = flat.distances[:, -1]
@@ -87,24 +85,20 @@ class Bench:
         """Prints a row, and returns remarks on the peers that turned out not to be exact."""
         runs = {(peer, setting): run for peer, setting, run in peers(self.points, self.queries, self.case.k)}
         recalls = {key: self.recall(run()) for key, run in runs.items()}
-        times = self.microseconds(
-            runs | {search: partial(model.predict, self.raw) for search, model in self.models.items()}
-        )
+        times = self.microseconds(runs | {"ours": partial(self.models["auto"].predict, self.raw)})
         best = [
             min((times[key] for key in runs if key[0] == peer and recalls[key] > 0.9995), default="") for peer in PEERS
         ]
-        rival, auto = min(time for time in best if time), self.models["auto"].search.name
-        shape = f"{self.name} {len(self.points):,} × {self.points.shape[1]}, {self.case.k}"
-        row(
-            shape,
-            *best,
-            times["flat"],
-            times["pruned"],
-            auto,
-            f"{rival / times['pruned']:.1f}×",
-            f"{rival / times['auto']:.1f}×",
-            f"{times['auto'] / times['flat']:.2f}",
+        model, index = self.models["auto"], self.models["flat"].search.points.index
+        one = fastest(
+            {
+                "ours": partial(model.predict, self.raw[:1]),
+                "Faiss": partial(index.search, self.queries[:1], self.case.k),
+            }
         )
+        self.ratio = min(time for time in best if time) / times["ours"]
+        shape = f"{self.name} {len(self.points):,} × {self.points.shape[1]}, {self.case.k}"
+        row(shape, *best, times["ours"], model.search.name, f"{self.ratio:.1f}×", f"{one['Faiss'] / one['ours']:.1f}×")
         return [
             f"{self.name}: {' '.join(key)} is not exact: {times[key]:.3g} µs at recall {recalls[key]:.3f}"
             for key in runs
@@ -118,7 +112,7 @@ class Bench:
         ours = self.recall(model.predict(self.raw, neighbors=True).neighbors.rows)
         runs: dict[Any, Run] = {
             "ours": partial(model.predict, self.raw),
-            "pruned": partial(self.models["pruned"].predict, self.raw),
+            "exact": partial(self.models["auto"].predict, self.raw),
         }
         for lists in (result["ivf"]["nlist"] // 2, result["ivf"]["nlist"]):
             index = faiss.IndexIVFFlat(faiss.IndexFlatL2(width), width, lists)
@@ -137,13 +131,13 @@ class Bench:
             times["ours"],
             theirs,
             f"{theirs / times['ours']:.1f}×",
-            times["pruned"],
+            times["exact"],
         )
         curve = []
         for model.search.index.nprobe in (1, 2, 4, 8, 16, 32):
             found = self.recall(model.predict(self.raw, neighbors=True).neighbors.rows)
             curve.append((found, self.microseconds({"ivf": runs["ours"]})["ivf"]))
-        return [*curve, (1.0, times["pruned"])]
+        return [*curve, (1.0, times["exact"])]
 
 
 def plot(curves: dict[str, list[tuple[float, float]]]) -> None:
@@ -154,9 +148,7 @@ def plot(curves: dict[str, list[tuple[float, float]]]) -> None:
     for name, (*curve, exact) in curves.items():
         [line] = axes.plot(*zip(*curve, strict=True), marker="o", label=name)
         axes.plot(*exact, marker="*", markersize=14, color=line.get_color())
-    axes.set(
-        xlabel="recall", ylabel="µs per row", yscale="log", title="IVF with 1 to 32 lists probed; ★ exact pruned search"
-    )
+    axes.set(xlabel="recall", ylabel="µs per row", yscale="log", title="IVF with 1 to 32 lists probed; ★ exact search")
     axes.legend()
     figure.savefig(WORK / "ivf.png", dpi=100, metadata={"Software": None})
 
@@ -166,20 +158,19 @@ def main(only: list[str]) -> None:
         "Exact batch prediction, µs per row",
         "Table, k",
         *PEERS,
-        "flat",
-        "pruned",
-        "auto is",
-        "pruned vs best peer",
-        "auto vs best peer",
-        "auto / flat",
+        "nearvote",
+        "its search",
+        "against the best peer",
+        "one row against Faiss",
     )
-    remarks, targeted = [], []
+    remarks, targeted, ratios = [], [], []
     for name, load in (TARGETED | OTHERS).items():
         if name in only or not only:
             bench = Bench(name, load())
             remarks += bench.exact()
+            ratios.append(bench.ratio)
             targeted += [bench] * (name in TARGETED and not only)
-    print("", *remarks, sep="\n")
+    print("", f"The geometric mean is {np.exp(np.mean(np.log(ratios))):.1f}×.", *remarks, sep="\n")
     if targeted:
         heading(
             "IVF at equal recall, µs per row",
@@ -189,7 +180,7 @@ def main(only: list[str]) -> None:
             "nearvote",
             "Faiss IVF",
             "ratio",
-            "exact pruned",
+            "exact",
         )
         plot({bench.name: bench.approximate() for bench in targeted})
 

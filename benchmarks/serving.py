@@ -130,9 +130,7 @@ def over_grpc(out: Path) -> dict[str, Entry]:
         "grpc.server doing nothing": Entry(lambda port: [sys.executable, PEERS / "nothing.py", port]),
         "nearvote on grpc.server": Entry(lambda port: [sys.executable, PEERS / "public_grpc.py", out, port]),
         "nearvote": Entry(nearvote_command(out)),
-        "nearvote, pruned": Entry(nearvote_command(out, "--search", "pruned")),
         "nearvote, metrics": Entry(nearvote_command(out, "--metrics-port", 0)),
-        "nearvote, pruned, metrics": Entry(nearvote_command(out, "--search", "pruned", "--metrics-port", 0)),
     }
 
 

@@ -13,6 +13,7 @@ import polars as pl
 
 from nearvote.cli.demo import ABALONE
 from nearvote.tables import read_table
+from nearvote.training.data.embedders import DEFAULT_EMBEDDER, embedder_named
 
 PUBLIC = Path(os.environ["NEARVOTE_DATA"]) if os.environ.get("NEARVOTE_DATA") else None
 FASHION = Path("/usr/share/datasets/fashion-mnist")
@@ -74,6 +75,13 @@ def fashion() -> Case:
     return _case(_from_arrays(images, labels), "y", 1000, 5, shuffle=False)
 
 
+def sentences() -> Case:
+    """Banking77's messages as the default embedder gives them, with a column for each number."""
+    table = pl.concat([public(f"banking77-{part}.csv") for part in ("train", "test")])
+    vectors = embedder_named(DEFAULT_EMBEDDER).embed(table["text"].to_list(), threads=None)
+    return _case(_from_arrays(vectors, table["category"].to_numpy()), "y", 2000, 10)
+
+
 def random_table(rows: int, width: int, draw: str = "normal") -> pl.DataFrame:
     chance = np.random.default_rng(0)
     x = getattr(chance, draw)(size=(rows, width))
@@ -92,6 +100,7 @@ OTHERS: dict[str, Callable[[], Case]] = {
 }
 if PUBLIC:
     OTHERS |= {
+        "sentences": sentences,
         "shuttle": lambda: _case(public("shuttle.trn.gz"), "c10", 4000, 5),
         "skin": lambda: _case(public("Skin_NonSkin.txt.gz"), "c4", 4000, 5),
         "diamonds": lambda: _case(public("diamonds.csv.gz"), "price", 4000, 10),

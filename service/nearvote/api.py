@@ -130,7 +130,7 @@ def load(directory: str | Path, *, version: str | None = None, search: "SearchMo
     Args:
         directory: The model directory.
         version: A version in full or by its number, such as "v3". By default the current one.
-        search: "flat" or "pruned" forces one of the exact searches, which give identical answers.
+        search: "flat", "pruned" or "quantized" forces one of the exact searches, which give identical answers.
 
     Raises:
         NearvoteError: There is no such model or version, or its files are damaged.

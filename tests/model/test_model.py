@@ -224,14 +224,12 @@ def test_measurements_multiplied_by_200_are_flagged(abalone):
     assert 40 < np.median(answer.novelty) < 60
 
 
-def test_blas_gets_its_threads_back_only_after_the_last_user():
+def test_training_on_several_threads_leaves_blas_as_it_was_and_under_our_control(fit):
     def threads():
-        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+        return {each["filepath"]: each["num_threads"] for each in threadpool_info() if "numpy" in each["filepath"]}
 
-    before, first, second = threads(), one_blas_thread(), one_blas_thread()
-    first.__enter__()
-    second.__enter__()
-    first.__exit__(None, None, None)
-    assert threads()[0] == 1
-    second.__exit__(None, None, None)
+    before = threads()
+    fit(frame(*blobs(3000)))
     assert threads() == before
+    with one_blas_thread():
+        assert set(threads().values()) <= {1}

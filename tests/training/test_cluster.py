@@ -8,6 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
 
+from embedders import tickets, write_embedder
 from nearvote.commands.evaluate import evaluate_table
 from nearvote.commands.predict import TablePrediction
 from nearvote.commands.train import train
@@ -42,6 +43,19 @@ def assert_same_training(table, tmp_path, scheduler, progress=lambda *_: None, *
 )
 def test_training(cluster, tmp_path, options):
     assert_same_training(customers(), tmp_path, cluster.scheduler_address, target="churn", **options)
+
+
+@pytest.mark.parametrize("way", ["text", "embed"])
+def test_messages_within_groups(cluster, tmp_path, way):
+    table = tickets(300).with_columns(tenant=pl.int_range(pl.len()) % 3)
+    options = {way: "message"} | ({"embedder": write_embedder(tmp_path)} if way == "embed" else {})
+    assert_same_training(table, tmp_path, cluster.scheduler_address, target="y", within="tenant", **options)
+    asked = {"model": tmp_path / "local", "neighbors": 2, "explain": True}
+    local, remote = (
+        pl.concat(TablePrediction(table, PredictOptions(**asked, scheduler=scheduler)))
+        for scheduler in (None, cluster.scheduler_address)
+    )
+    assert_frame_equal(local, remote, check_exact=True)
 
 
 def test_predict_and_evaluate_a_folder_of_parquet_files(cluster, churn, tmp_path):

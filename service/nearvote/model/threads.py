@@ -1,10 +1,9 @@
 """Spreads blocks of rows over the cores that this process may use."""
 
 import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,9 +11,6 @@ T = TypeVar("T")
 
 _FEWEST_ROWS = 64
 _MOST_ROWS = 2048
-
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
 
 
 @cache
@@ -32,19 +28,13 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> AbstractContextManager[Any]:
     """BLAS knows nothing of a container's quota, and rounds differently for each number of threads.
 
-    The setting is process-wide, so it is given back only when the last thread that asked for it is done.
+    The setting is process-wide, and the first thread to leave may undo it. So threads whose rounding matters must all
+    be inside one such block.
     """
-    with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
+    return _blas().limit(limits=1)
 
 
 @cache

@@ -42,9 +42,9 @@ class ServeOptions(BaseSettings):
     allow_anonymous: Annotated[bool, option("Access", "Answer anyone who can reach a port beyond loopback.")] = False
 
     workers: Annotated[int, option("Capacity", "Processes that share the port and the index.", ge=1, le=256)] = 1
-    search: Annotated[Literal["auto", "flat", "pruned"], option("Capacity", "Force one of the exact searches.")] = (
-        "auto"
-    )
+    search: Annotated[
+        Literal["auto", "flat", "pruned", "quantized"], option("Capacity", "Force one of the exact searches.")
+    ] = "auto"
     max_request_bytes: Annotated[int, option("Capacity", "Per message.", ge=2**18, le=2**30)] = 16 * 2**20
     max_rows: Annotated[int, option("Capacity", "Per message.", ge=256)] = 100_000
     max_calls: Annotated[int, option("Capacity", "Open calls and streams per worker; more are refused.", ge=1)] = 1024

@@ -10,7 +10,7 @@ from nearvote.evaluation.measures import standard_error
 from nearvote.model.features.drift import PROFILE_ROWS, Profile
 from nearvote.model.model import Model
 from nearvote.model.seen import Belonging, Seen, copies_belong_together, digests_of
-from nearvote.model.threads import in_background
+from nearvote.model.threads import in_background, one_blas_thread
 from nearvote.options import FitOptions
 from nearvote.results import ColumnSummary, SavedScores, Scorecard, Summary, Validation
 from nearvote.store.directory import now
@@ -60,6 +60,11 @@ class Trained:
 def fit_table(
     source: Source, options: FitOptions, progress: Progress = silently, erasures: Erasures | None = None
 ) -> Trained:
+    with one_blas_thread():
+        return _fit_table(source, options, progress, erasures)
+
+
+def _fit_table(source: Source, options: FitOptions, progress: Progress, erasures: Erasures | None) -> Trained:
     with runner_for(options.scheduler) as runner:
         progress("Reading", 0, 1)
         inputs = prepare(source, options, erasures)
@@ -76,12 +81,17 @@ def fit_table(
     notes += conformal_notes(options.coverage, len(training.held_out_targets))
 
     progress("Fitting", 0, 1)
-    stand_in = None if len(test) else in_background(_on_last_fold, winner, training)
+    # Any other model uses all cores by itself, and changes process-wide settings while it is fitted.
+    is_plain = winner.algorithm == "knn" and options.tune == "k"
+    stand_in = in_background(_on_last_fold, winner, training) if is_plain and not len(test) else None
     data, fit = training.data, _fit(winner, training.data, training.splitter, inputs)
 
     progress("Testing", 0, 1)
     keys = None if inputs.test_table is inputs.table else inputs.keys[len(inputs.table) + test.numbers]
-    holdout = stand_in.result() if stand_in else HoldOut.of(fit.model, training, test, keys)
+    if len(test):
+        holdout = HoldOut.of(fit.model, training, test, keys)
+    else:
+        holdout = stand_in.result() if stand_in else _on_last_fold(winner, training)
     tested_on = inputs.test_table if len(test) else inputs.table
     card = holdout.scorecard(tested_on)
     notes += [*holdout.notes(tested_on), *score_notes(training, card)]
