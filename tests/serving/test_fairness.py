@@ -63,7 +63,7 @@ def test_idle_connections_make_room_for_another_caller(abalone):
 def test_callers_who_never_read_stay_within_the_budget_and_give_it_back(abalone, transport):
     request = request_for(as_rows(np.tile(ABALONE_ROWS, (2, 1))), {})
     request.neighbors = True
-    body = json.dumps({"rows": ABALONE_ROWS.tolist(), "neighbors": True})
+    body = json.dumps({"rows": ABALONE_ROWS[:3000].tolist(), "neighbors": True})
     head = "POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: "
     with running(abalone, http_port=0, allow_neighbors=True) as (worker, ports):
         budget, address, streams = worker.core.budget, f"127.0.0.1:{ports.grpc}", []

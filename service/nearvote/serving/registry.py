@@ -151,7 +151,7 @@ def _open_version(
     row_bytes = 96 + 9 * len(labels) + sum(labels) + max(labels, default=0) + flagged
     neighbor_bytes = 0
     if options.allow_neighbors and model.k:  # Without that, even the length of a cell stays private.
-        neighbor_bytes = 64 + max(labels, default=0) + model.cases.most_bytes
+        neighbor_bytes = 44 + max(labels, default=0) + model.cases.most_bytes
     positional = read_pointer(directory).takes_positions(schema.names)
     return LoadedVersion(
         name,
