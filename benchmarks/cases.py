@@ -19,11 +19,14 @@ from tables import PUBLIC, abalone, public
 DETAILS: dict[str, dict[str, Any]] = {"plain": {}, "five neighbours": {"neighbors": 5}, "explained": {"explain": True}}
 
 
-def post(connection: HTTPConnection, rows: Any, **details: Any) -> Any:
+def post(connection: HTTPConnection, parse: bool, rows: Any, **details: Any) -> Any:
     connection.request(
         "POST", "/v1/predict", json.dumps({"rows": rows, **details}), {"Content-Type": "application/json"}
     )
-    return json.loads(connection.getresponse().read())["predictions"]
+    response = connection.getresponse()
+    body = response.read()
+    assert response.status == 200
+    return json.loads(body) if parse else body
 
 
 def details() -> None:
@@ -42,10 +45,15 @@ def details() -> None:
             Client(f"127.0.0.1:{server.port}") as client,
         ):
             connection = HTTPConnection("127.0.0.1", port)
-            calls = {"Python": nearvote.load(out).predict, "gRPC": client.predict, "HTTP": partial(post, connection)}
+            calls = {
+                "Python": nearvote.load(out).predict,
+                "gRPC": client.predict,
+                "HTTP": partial(post, connection, True),
+                "HTTP, unparsed": partial(post, connection, False),
+            }
             for count in (1, 256):
                 for way, call in calls.items():
-                    asked = rows[:count].tolist() if way == "HTTP" and isinstance(rows, np.ndarray) else rows[:count]
+                    asked = rows[:count].tolist() if "HTTP" in way and isinstance(rows, np.ndarray) else rows[:count]
                     plain, *others = fastest(
                         {key: partial(call, asked, **each) for key, each in DETAILS.items()}, 3
                     ).values()

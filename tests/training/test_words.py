@@ -130,7 +130,8 @@ def test_the_terms_of_erased_rows_leave_every_file(train, options):
 def test_the_words_of_a_new_class_count_at_once(train):
     _, result = train(messages("English"))
     tickets = [f"please unlock the {thing} password" for thing in ("app", "phone", "website", "tablet", "login")]
-    nearvote.update(result["out"], add=pl.DataFrame({"message": tickets, "y": "access"}))
+    updated = nearvote.update(result["out"], add=pl.DataFrame({"message": [*tickets, "reset login"], "y": "access"}))
+    assert not [note for note in updated["notes"] if "training again" in note]
     answer = nearvote.load(result["out"]).predict([["unlocking passwords"], ["unlock password"]])
     assert answer.labels == ["access", "access"]
     assert 1 not in answer.unseen
@@ -138,10 +139,12 @@ def test_the_words_of_a_new_class_count_at_once(train):
 
 def test_prose_is_text_beside_other_columns_too_and_names_are_not(fit):
     table = messages("English").with_columns(
-        age=pl.int_range(pl.len()) % 50, name=pl.format("Smith, Mr. John Henry {}", pl.int_range(pl.len()))
+        age=pl.int_range(pl.len()) % 50,
+        name=pl.format("Smith, Mr. John Henry {}", pl.int_range(pl.len())),
+        photo=pl.format("https://example.org/players/large/{}.png", pl.int_range(pl.len())),
     )
     roles = {column["column"]: column["role"] for column in fit(table)[1]["columns"]}
-    assert roles == {"message": "text", "y": "target", "age": "number", "name": "left out"}
+    assert roles == {"message": "text", "y": "target", "age": "number", "name": "left out", "photo": "left out"}
 
 
 def test_memory_follows_the_words_and_not_the_vocabulary(fit):

@@ -1,6 +1,7 @@
 """Reads the rows of `update --add`, and works out which of them are new and which replace a stored one."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,9 @@ def read_addition(
     gaps = GapCount()
     gaps.add(len(data), missing)
     gaps.check(table.name)
-    notes = [*table.notes, *gaps.notes(table.name), *_notes(table, data, model, target, len(unseen))]
+    categories = set(compress(schema.names, schema.has_levels))
+    with_new_level = sum(not categories.isdisjoint(names) for names in unseen.values())
+    notes = [*table.notes, *gaps.notes(table.name), *_notes(table, data, model, target, with_new_level)]
 
     keys = keys_of(table, schema, model.seen.belonging.identifiers)[data.numbers]
     shown = model.origins.shown()

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from nearvote.evaluation.confusion import matrix_labels, shown_answers, shown_classes
 from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Ints
-from nearvote.model.features.encoder import LARGEST
+from nearvote.model.features.scaling import LARGEST
 from nearvote.model.model import Model
 from nearvote.model.points import Points
 from nearvote.model.principal_axes import principal_axes

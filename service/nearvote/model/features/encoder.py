@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-import numba
 import numpy as np
 
-from nearvote.model.arrays import Bools, Digests, Float32s, Floats, Ints, Keys
-from nearvote.model.compiled import kernel, reads, writes
+from nearvote.model.arrays import Bools, Digests, Floats, Ints, Keys
 from nearvote.model.features.drift import BINS
 from nearvote.model.features.feature import MOST_COLUMNS, UNSEEN, ColumnValues, Encoding, Feature, FitSettings, Metric
 from nearvote.model.features.lexicon import Lexicon
+from nearvote.model.features.scaling import LARGEST, scale_and_mark, to_unit_length
 from nearvote.model.features.schema import Cells, Schema
 from nearvote.model.points import NO_TERMS, Points, Terms
 from nearvote.model.saved import Arrays
@@ -22,12 +21,7 @@ from nearvote_client.errors import InvalidInputError, InvalidRowError, quoted
 from nearvote_client.results import RowFeatures, joined_row_features
 from nearvote_client.rows import Rows
 
-LARGEST = 1e15
-"""The largest scaled value. Squares of these still add up within float32."""
-
 _ROWS_AT_ONCE = 8192
-
-_SCALED, _ONE_HOT = int(Encoding.SCALED), int(Encoding.ONE_HOT)
 
 
 class Encoded(NamedTuple):
@@ -149,14 +143,16 @@ class Encoder:
         if self.schema.within is not None:
             points.groups = self._known_groups(cells, self.schema.within, first_row)
         clip = clip or self.saturates
-        refused, any_unseen, any_missing = _encode(cells.values, flag_missing, clip, points.dense, *self._kernel_arrays)
+        refused, any_unseen, any_missing = scale_and_mark(
+            cells.values, flag_missing, clip, points.dense, *self._kernel_arrays
+        )
         if refused >= 0:
             raise self._refusal(cells, refused, first_row)
         if self._self_encoding:
             drift_values, any_unseen = self._encode_others(cells, points), True
         if self.metric == "cosine":
             terms = points.terms or NO_TERMS
-            _normalize(points.dense, terms.starts, terms.values)
+            to_unit_length(points.dense, terms.starts, terms.values)
         unseen = self._features_by_row((drift_values == UNSEEN) & self.schema.can_be_unseen) if any_unseen else {}
         missing = self._features_by_row(np.isnan(cells.values) & self._required) if any_missing else {}
         return Encoded(points, drift_values, unseen, missing, cells)
@@ -261,65 +257,3 @@ class Encoder:
 
 def _distinct(groups: Digests | None) -> Digests | None:
     return None if groups is None else np.unique(groups)
-
-
-@kernel(
-    *(reads("float64", 2), numba.boolean, numba.boolean, writes("float32", 2)),
-    *(reads("int64"), reads("boolean"), reads("boolean"), reads("int64"), *[reads("float64")] * 4),
-)
-def _encode(
-    cells: Floats,
-    flag_missing: bool,
-    clip: bool,
-    points: Float32s,
-    encodings: Ints,
-    required: Bools,
-    is_float32: Bools,
-    starts: Ints,
-    fill: Floats,
-    mean: Floats,
-    std: Floats,
-    weight: Floats,
-) -> tuple[int, bool, bool]:
-    """Returns the flat index of the first refused cell or -1, and whether any was unseen, or required and missing."""
-    any_unseen = any_missing = False
-    for row in range(len(cells)):
-        for place in range(len(encodings)):
-            value = cells[row, place]
-            if np.isnan(value):
-                if required[place] and not flag_missing:
-                    return row * len(encodings) + place, False, False
-                any_missing |= required[place]
-                value = fill[place]
-            elif is_float32[place]:
-                value = np.float64(np.float32(value))
-            if np.isinf(value):
-                return row * len(encodings) + place, False, False
-            if encodings[place] == _SCALED:
-                scaled = (value - mean[place]) / std[place] * weight[place] if weight[place] else 0.0
-                if abs(scaled) > LARGEST and not clip:
-                    return row * len(encodings) + place, False, False
-                points[row, starts[place]] = min(max(scaled, -LARGEST), LARGEST) + 0.0  # Adding zero turns -0 into 0.
-            elif encodings[place] == _ONE_HOT:
-                if value == UNSEEN:  # No column is set, so it is equally far from every level.
-                    any_unseen = True
-                else:
-                    points[row, starts[place] + int(value)] = weight[place]
-    return -1, any_unseen, any_missing
-
-
-@kernel(writes("float32", 2), reads("int64"), writes("float32"))
-def _normalize(points: Float32s, term_starts: Ints, term_values: Float32s) -> None:
-    for row in range(len(points)):
-        point = points[row]
-        terms = term_values[term_starts[row] : term_starts[row + 1]] if len(term_values) else term_values
-        squares = 0.0
-        for part in (point, terms):
-            for value in part:
-                squares += np.float64(value) ** 2
-        if squares == 0:
-            point[-1] = squares = 1.0
-        length = np.sqrt(squares)
-        for part in (point, terms):
-            for column in range(len(part)):
-                part[column] = part[column] / length

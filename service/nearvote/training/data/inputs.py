@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from nearvote.model.arrays import Bools, Digests, Ints
-from nearvote.model.features.encoder import LARGEST
 from nearvote.model.features.feature import Encoding
 from nearvote.model.features.number import is_constant
+from nearvote.model.features.scaling import LARGEST
 from nearvote.model.features.schema import Schema
 from nearvote.model.origins import Origins
 from nearvote.options import FitOptions

@@ -134,7 +134,8 @@ def _as_prose(table: Table, role: Role) -> Role | None:
         return None
     texts = table.texts(role.column).drop_nulls().head(1000)
     words, plain_words = (texts.str.count_matches(pattern).sum() for pattern in (r"\w+", _PLAIN_WORD))
-    if np.median([len(words_of(text)) for text in texts]) < _FEWEST_WORDS_OF_PROSE or 2 * plain_words < words:
+    lengths = [len(text.split() if text.isascii() else words_of(text)) for text in texts]  # A link or path is one word.
+    if np.median(lengths) < _FEWEST_WORDS_OF_PROSE or 2 * plain_words < words:
         return None
     return Role(role.column, "text", "prose", "--embed or --ignore")
 
