@@ -31,7 +31,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 def main() -> None:
     # Imports make many objects and little garbage. Looking through them, and again at exit, took a fifth of a command.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if sys.argv[1:2] != ["serve"]:  # A server's garbage may hold whole requests.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     app = typer.Typer(
         help="Exact, fast k-nearest-neighbour predictions. Start with: nearvote demo",
