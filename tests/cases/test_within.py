@@ -93,6 +93,13 @@ def test_the_cross_validated_score_is_the_oracles(fit):
     assert np.isfinite([answer.lower, answer.upper, answer.novelty]).all()
 
 
+def test_a_group_whose_rows_would_all_be_held_out_stays_in_the_model(fit):
+    table = tenants().with_columns(day=pl.int_range(400), tenant=pl.int_range(400) // 30)
+    model, summary = fit(table, within="tenant", time="day", test_fraction=0.2)
+    assert (summary["test"]["rows"], len(model.predict(table))) == (10, 400)
+    assert any(note.startswith("70 rows are not held out") for note in summary["notes"])
+
+
 def test_an_unknown_or_missing_group_is_refused_by_name(fit):
     model, _ = fit(tenants(), within="tenant")
     for cell, message in (

@@ -100,7 +100,10 @@ def prepare(source: Source, options: FitOptions, erasures: Erasures | None = Non
         data = replace(data, schema=(schema := replace(schema, features=tuple(features))))
     kept, held = splitting.splitter.hold_out(options.test_fraction if options.test is None else 0)
     if (groups := schema.groups_of(data.rows)) is not None:
+        set_aside = len(held)
         kept, held = splitting.splitter.training_on_every(groups, Split(kept, held))
+        if taken_back := set_aside - len(held):
+            notes.append(f"{taken_back:,} rows are not held out, since their groups would have no training row.")
     kept_rows = (data.take(kept) if len(kept) < len(data) else data).with_classes()
     training = TrainingSet.of(kept_rows, splitting.splitter.take(kept), options)
     notes += [*splitting.notes, *training.notes]
