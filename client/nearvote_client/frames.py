@@ -67,10 +67,8 @@ def cells_by_row(frame: Any, places: Sequence[int]) -> list[Any]:
 
 @lru_cache(maxsize=16)
 def _names_and_places(labels: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    names, places = (
-        named(labels),
-        tuple(place for place, label in enumerate(labels) if not _is_row_labels(label, place)),
-    )
+    names = named(labels)
+    places = tuple(place for place, label in enumerate(labels) if not _is_row_labels(label, place))
     return tuple(names[place] for place in places), places
 
 

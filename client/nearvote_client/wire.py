@@ -123,6 +123,7 @@ def prediction_from(response: pb.PredictResponse) -> Prediction:
 def _neighbors_from(packed: pb.PackedPredictions, rows: Any, prediction: Prediction) -> Neighbors:
     (count, width), ids = rows.shape, packed.neighbor_ids[:]
     classes = typed_labels(tuple(prediction.classes), prediction.label_type) if prediction.classes else None
+    shown = json.loads(packed.neighbor_shown) if packed.neighbor_shown else {}
     return Neighbors(
         rows,
         _matrix(packed.neighbor_distances, "<f8", count),
@@ -130,14 +131,12 @@ def _neighbors_from(packed: pb.PackedPredictions, rows: Any, prediction: Predict
         _matrix(packed.neighbor_weights, "<f8", count),
         _matrix(packed.neighbor_targets, "<i4" if prediction.classes else "<f8", count),
         classes,
-        {name: np.array(cells, object) for name, cells in json.loads(shown).items()}
-        if (shown := packed.neighbor_shown)
-        else {},
+        {name: np.array(cells, object) for name, cells in shown.items()},
     )
 
 
 def _matrix(raw: bytes, dtype: str, rows: int) -> Any:
-    return np.frombuffer(bytearray(raw), dtype).reshape(rows, len(raw) // (rows * int(dtype[2:])))
+    return np.frombuffer(bytearray(raw), dtype).reshape(rows, -1)
 
 
 def info_from(response: pb.GetModelResponse) -> ModelInfo:

@@ -1,5 +1,6 @@
 """The options of every command that reads a table. The command line and the Python calls both get them from here."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import starmap
 from pathlib import Path
@@ -26,6 +27,15 @@ def listed(value: Any) -> tuple[str, ...]:
     """One name or many, which from Python may also be numbers, or a column of a frame."""
     many = isinstance(value, Iterable) and not isinstance(value, str)
     return tuple(map(str, value)) if many else (str(value),)
+
+
+def named_number(entry: str) -> tuple[str, float]:
+    """The two sides of `NAME=NUMBER`. A name may itself hold `=`. What is no number gives NaN."""
+    name, _, number = entry.rpartition("=")
+    try:
+        return name, float(number)
+    except ValueError:
+        return name, math.nan
 
 
 Names = Annotated[Sequence[str], BeforeValidator(listed)]
@@ -127,9 +137,10 @@ class ModelOptions(ClusterOptions):
     ] = None
     class_weight: Annotated[Literal["balanced"] | None, option("Neighbours", "Make every class count the same.")] = None
     index: Annotated[Literal["flat", "ivf"], option("Neighbours", "flat is exact; ivf is approximate.")] = "flat"
-    recall: Annotated[float, option("Neighbours", "The share of true neighbours that ivf must find.", gt=0, le=1)] = (
-        0.99
-    )
+    recall: Annotated[
+        float,
+        option("Neighbours", "The share of true neighbours that ivf must find.", gt=0, le=1),
+    ] = 0.99
 
     folds: Annotated[int, option("Validation", "Folds of cross-validation.", ge=2, le=100)] = 5
     seed: Annotated[int, option("Validation", "The same seed gives the same model.", ge=0, lt=2**32)] = 0
@@ -152,9 +163,10 @@ class ModelOptions(ClusterOptions):
         Label | None, option("Model choice", "Of two classes, the one to find. By default the rarer.")
     ] = None
     model: Annotated[Literal[Algorithm, "best"], option("Model choice", "The kind of model to save.")] = "knn"
-    compare: Annotated[bool, option("Model choice", "Rank k-NN beside boosted trees, linear models and others.")] = (
-        False
-    )
+    compare: Annotated[
+        bool,
+        option("Model choice", "Rank k-NN beside boosted trees, linear models and others."),
+    ] = False
 
     calibrate: Annotated[bool, option("Decisions", "Turn scores into calibrated probabilities.")] = False
     costs: Annotated[Names, option("Decisions", "ACTUAL:PREDICTED=COST; other mistakes cost 1. Repeatable.")] = ()
@@ -164,9 +176,10 @@ class ModelOptions(ClusterOptions):
     min_confidence: Annotated[
         float, option("Decisions", "Flag answers less probable than this for review.", ge=0, le=1)
     ] = 0
-    max_novelty: Annotated[float, option("Decisions", "Flag rows more novel than this percentile.", ge=0, le=100)] = (
-        99.5
-    )
+    max_novelty: Annotated[
+        float,
+        option("Decisions", "Flag rows more novel than this percentile.", ge=0, le=100),
+    ] = 99.5
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -245,9 +258,10 @@ class PredictOptions(ClusterOptions):
     ] = None
     tls_cert: Annotated[FilePath | None, option("With --server", "The client's certificate, for mutual TLS.")] = None
     tls_key: Annotated[FilePath | None, option("With --server", "Its private key.")] = None
-    allow_cleartext_token: Annotated[bool, option("With --server", "Send the token beyond loopback without TLS.")] = (
-        False
-    )
+    allow_cleartext_token: Annotated[
+        bool,
+        option("With --server", "Send the token beyond loopback without TLS."),
+    ] = False
 
     @model_validator(mode="after")
     def _agree(self) -> Self:

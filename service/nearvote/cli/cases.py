@@ -6,6 +6,7 @@ import numpy as np
 
 from nearvote.cli.terminal import say, section, show_table
 from nearvote.commands.answer_table import Answered, spelled
+from nearvote.evaluation.scores import amount
 from nearvote.training.data.columns import require_column
 from nearvote_client.neighbors import Neighbors
 from nearvote_client.results import Prediction
@@ -45,8 +46,8 @@ def show_case(title: str, cells: Mapping[str, str | None], answer: Prediction, t
 def _verdict(answer: Prediction) -> str:
     if answer.classes:
         return f"{answer.labels[0]} ({answer.probabilities[0, answer.winners[0]]:.0%})"
-    interval = f" ({_figure(answer.lower[0])} to {_figure(answer.upper[0])})" if len(answer.lower) else ""
-    return _figure(answer.values[0]) + interval
+    interval = f" ({amount(answer.lower[0])} to {amount(answer.upper[0])})" if len(answer.lower) else ""
+    return amount(answer.values[0]) + interval
 
 
 def _show_reasons(answer: Prediction, effects: np.ndarray, cells: Mapping[str, str | None]) -> None:
@@ -60,7 +61,7 @@ def _show_reasons(answer: Prediction, effects: np.ndarray, cells: Mapping[str, s
     lines = []
     for place in main:
         name, effect = answer.features[place], effects[place]
-        size = f"{100 * effect:+.0f} points" if answer.classes else _figure(effect, sign="+")
+        size = f"{100 * effect:+.0f} points" if answer.classes else f"{'+' if effect > 0 else ''}{amount(effect)}"
         lines.append([name, _shortened(cells[name]), size])
     show_table(["Main reasons", "this row", "against a typical value"], lines, left=2)
 
@@ -71,14 +72,10 @@ def _show_neighbors(near: Neighbors, classes: list[str], target: str) -> None:
         name = near.ids[0][rank] if near.ids else f"row {near.rows[0, rank]}"
         outcome, weight, distance = near.outcomes[0, rank], near.weights[0, rank], near.distances[0, rank]
         shown = (spelled(cells[0, rank]) for cells in near.shown.values())
-        texts = [name, classes[outcome] if classes else _figure(outcome), *shown]
+        texts = [name, classes[outcome] if classes else amount(outcome), *shown]
         lines.append([*map(_shortened, texts), f"{weight:.1%}", f"{distance:.3f}"])
     say()
     show_table(["Similar cases", target, *near.shown, "vote", "distance"], lines, left=2 + len(near.shown))
-
-
-def _figure(value: float, sign: str = "") -> str:
-    return format(value, f"{sign},.0f" if 1000 <= abs(value) < 1e15 else f"{sign}.4g")
 
 
 def _shortened(text: str | None) -> str:

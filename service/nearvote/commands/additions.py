@@ -71,17 +71,10 @@ def read_addition(
     if not new.any():
         return Addition(None, replaced, id_keys, table.sha256, [f"The model already holds the rows of {table.name}."])
     data = data.take(np.flatnonzero(new))
-    numbers = (
-        max(
-            [
-                provenance.next_row,
-                *(each.row + 1 for each in erasures.entries if each.table == provenance.source_sha256),
-            ]
-        )
-        + data.numbers
-    )
+    erased_numbers = [each.row for each in erasures.entries if each.table == provenance.source_sha256]
+    numbers = max(provenance.next_row, max(erased_numbers, default=-1) + 1) + data.numbers
     digests = digests_of(model.encoder, data.rows, numbers)
-    origins = replace(origins.with_rows(new, Origins.of(numbers[:0])), rows=numbers)
+    origins = replace(origins.keeping(new), rows=numbers)
     rows = NewRows(points.take(new), data.outcomes, data.classes, origins, keys[new], digests)
     return Addition(rows, replaced, id_keys, table.sha256, notes)
 

@@ -13,7 +13,7 @@ from nearvote.model.features.schema import Schema
 from nearvote.tables import Table
 from nearvote.training.data.columns import column_for
 from nearvote_client.neighbors import Neighbors
-from nearvote_client.results import Prediction, concatenate
+from nearvote_client.results import Prediction, RowFeatures, concatenate
 
 
 class Layout(NamedTuple):
@@ -44,6 +44,13 @@ class Answered(NamedTuple):
             problems = {error.row: error.at(table.where(error.row)) for error in answers.refusals} | problems
             places[list(problems)] = -1
         return cls(table, layout, concatenate(answers.parts) if answers.parts else None, places, problems)
+
+    def filled_gaps(self) -> RowFeatures:
+        """The prediction's `missing`, without the rows that get no answer. A bad cell was sent as a gap."""
+        missing = self.prediction.missing if self.prediction else {}
+        if not self.problems:
+            return missing
+        return {place: missing[place] for place in self.places.tolist() if place in missing}
 
     def ids(self) -> pl.Series | None:
         id_column = self.layout.id_column

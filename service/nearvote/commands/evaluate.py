@@ -15,7 +15,7 @@ from nearvote.evaluation.scorer import Scorer
 from nearvote.evaluation.scores import FIGURES, Figure
 from nearvote.evaluation.scoring import FairScoring
 from nearvote.model.features.drift import BINS, FEWEST_ROWS
-from nearvote.options import EvaluateOptions
+from nearvote.options import EvaluateOptions, named_number
 from nearvote.results import EvaluateResult, Scorecard
 from nearvote.store.directory import find_version
 from nearvote.store.version import read_version, with_seen
@@ -93,12 +93,8 @@ def _gates(options: EvaluateOptions) -> Iterator[Gate]:
         if limit is not None:
             yield Gate(FIGURES[key], limit, option)
     for entry in options.min_score:
-        name, _, value = entry.partition("=")
+        name, limit = named_number(entry)
         figure = FIGURES.get(name.strip().replace("-", "_"))
-        try:
-            limit = float(value)
-        except ValueError:
-            limit = math.nan
         if figure is None or math.isnan(limit):
             names = ", ".join(each.name for each in FIGURES.values())
             raise InvalidInputError(f"--min-score takes NAME=VALUE, got {quoted(entry)}; the names are {names}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearvote.evaluation.scorer import baseline, estimate_of
+from nearvote.evaluation.scorer import baseline
 from nearvote.evaluation.scores import FIGURES, SCORES, Figure
 from nearvote.model.arrays import Ints
 from nearvote.model.estimate import Estimate
@@ -69,11 +69,8 @@ def score_both(trained: Trained, current: Model, scores: SavedScores) -> Paired 
 
     def measure(estimate: Estimate, kept: Ints) -> float:
         if costs.size:  # A class that only the current version has costs as much as the dearest mistake.
-            return float(
-                np.pad(costs, ((0, 0), (0, 1)), constant_values=costs.max())[
-                    targets[kept], estimate.winners[kept]
-                ].mean()
-            )
+            padded = np.pad(costs, ((0, 0), (0, 1)), constant_values=costs.max())
+            return float(padded[targets[kept], estimate.winners[kept]].mean())
         return score.of(targets[kept], estimate.take(kept), scores["positive"])
 
     ours, everything = trial.answers.take(rows), np.arange(len(rows))
@@ -81,11 +78,9 @@ def score_both(trained: Trained, current: Model, scores: SavedScores) -> Paired 
     values = [measure(each, everything) for each in (theirs, ours, plain)]
     error = _jackknife(lambda kept: measure(ours, kept) - measure(theirs, kept), batches)
     figure = FIGURES["expected_cost"] if costs.size else score
-    return (
-        Paired(figure, len(rows), values[0], values[1], values[2], error)
-        if np.isfinite([*values, error]).all()
-        else None
-    )
+    if not np.isfinite([*values, error]).all():
+        return None
+    return Paired(figure, len(rows), values[0], values[1], values[2], error)
 
 
 def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
@@ -98,10 +93,8 @@ def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
         raise InvalidInputError("the current version does not say which rows it learnt from")
     cells = schema.prepared(rows_from(trial.table, schema), threads=None)
     points = current.encoder.for_any_group().points_of(cells)
-    marks, rows = (
-        Marks(points.hashes(), keys_of(trial.table, schema, seen.belonging.identifiers)),
-        np.arange(len(points)),
-    )
+    marks = Marks(points.hashes(), keys_of(trial.table, schema, seen.belonging.identifiers))
+    rows = np.arange(len(points))
     if not current.can_pass_over_rows:
         rows = np.flatnonzero(~seen.among(marks, seen.marks))
     elif (known := seen.among(seen.marks, marks)).any():
@@ -110,7 +103,7 @@ def _answers_unaided(current: Model, trial: Trial) -> tuple[Ints, Estimate]:
         rows = rows[np.isin(points.groups[rows], current.search.points.groups)]
     if not len(rows):
         return rows, trial.answers
-    answers = estimate_of(current.predict_rows(cells.take(rows), flag_missing=True, clip=True))
+    answers = Estimate.of(current.predict_rows(cells.take(rows), flag_missing=True, clip=True))
     if not trial.classes:
         return rows, answers
     places = np.array(

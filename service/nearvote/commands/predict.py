@@ -41,8 +41,7 @@ class TablePrediction:
         gaps, held_back, refused, rows, latest = GapCount(), [], list[str](), 0, None
         for answered in self._locally(self._options.model) if self._options.model else self._remotely():
             table, problems, prediction = answered.table, answered.problems or {}, answered.prediction
-            missing, kept = prediction.missing if prediction else {}, set(answered.places.tolist() if problems else ())
-            gaps.add(len(table) - len(problems), {row: missing[row] for row in missing if row in kept or not problems})
+            gaps.add(len(table) - len(problems), answered.filled_gaps())
             refused += (problems[row] for row in sorted(problems))
             rows, latest = rows + len(table), prediction or latest
             held_back.append(answered)

@@ -104,10 +104,8 @@ def _erasures_asked(options: UpdateOptions, manifest: Manifest, model: Model) ->
     id_column, table, numbers = manifest.provenance.id_column, manifest.provenance.source_sha256, model.origins.rows
     held = model.origins.ids() or list(map(str, numbers.tolist()))
     names = names_to_remove(listed(options.remove), set(held), id_column, options)
-    keys, held_keys = (
-        identifier_keys(names),
-        model.seen.marks.keys[:, 0] if id_column and model.seen else identifier_keys(held),
-    )
+    keys = identifier_keys(names)
+    held_keys = model.seen.marks.keys[:, 0] if id_column and model.seen else identifier_keys(held)
     unknown = [name for name, found in zip(names, np.isin(keys, held_keys), strict=True) if not found]
     if unknown and not options.missing_ok:
         what = f"{quoted(id_column)} =" if id_column else "row number"

@@ -49,6 +49,5 @@ def shown_answers(targets: Array, winners: Array, shown: Ints) -> Ints:
 def confusion_of(targets: Array, winners: Array, shown: Ints) -> Ints:
     """Candidates x actual x predicted."""
     size = matrix_size(shown)
-    return count_each(shown[targets] * size + shown_answers(targets, winners, shown), size * size).reshape(
-        -1, size, size
-    )
+    cells = shown[targets] * size + shown_answers(targets, winners, shown)
+    return count_each(cells, size * size).reshape(-1, size, size)

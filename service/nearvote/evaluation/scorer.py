@@ -17,7 +17,6 @@ from nearvote.model.estimate import Estimate
 from nearvote.model.model import Model
 from nearvote.results import CalibrationBin, Confusion, Scorecard
 from nearvote_client.errors import InvalidInputError, quoted
-from nearvote_client.results import Prediction
 
 _NAMED_UNSEEN_LABELS = 5
 _SAMPLE_CELLS = 2_000_000
@@ -28,10 +27,6 @@ def baseline(prior: Sequence[float], classify: bool, rows: int) -> Estimate:
     if classify:
         return Estimate.of_classes(np.full(rows, np.argmax(prior), np.int32), np.tile(prior, (rows, 1)))
     return Estimate.of_values(np.full(rows, prior[0]), np.zeros(rows))
-
-
-def estimate_of(prediction: Prediction) -> Estimate:
-    return Estimate(prediction.winners, prediction.probabilities, prediction.values, prediction.spread)
 
 
 class Scorer:
@@ -141,9 +136,8 @@ class Scorer:
         unseen = dict(self._unseen_labels.most_common(1000))
         present = [(label, code) for code, label in enumerate(self._classes) if actual[code]]
         card["class_rows"] = {label: int(actual[code]) for label, code in present} | unseen
-        card["recall"] = {label: float(hits[code] / actual[code]) for label, code in present} | dict.fromkeys(
-            unseen, 0.0
-        )
+        recall = {label: float(hits[code] / actual[code]) for label, code in present}
+        card["recall"] = recall | dict.fromkeys(unseen, 0.0)
         card["confusion"] = self._with_unseen_labels(confusion)
         card["calibration"] = bins = _calibration_bins(targets, estimate, self._positive)
         gaps = sum(abs(each["stated"] - each["observed"]) * each["rows"] for each in bins)

@@ -7,7 +7,8 @@ import numpy as np
 from nearvote.evaluation.coverage import Checks
 from nearvote.evaluation.measures import Array
 from nearvote.evaluation.overlap import Overlap, Unaided
-from nearvote.evaluation.scorer import Scorer, estimate_of
+from nearvote.evaluation.scorer import Scorer
+from nearvote.model.estimate import Estimate
 from nearvote.results import Scorecard
 
 
@@ -23,7 +24,7 @@ class FairScoring:
         return self._fair if self._fair.rows or not self._flattered.rows else self._flattered
 
     def add(self, classes: Sequence[str], targets: Array, answers: Unaided) -> None:
-        estimate, flattered = estimate_of(answers.prediction), answers.overlap == Overlap.UNAVOIDABLE
+        estimate, flattered = Estimate.of(answers.prediction), answers.overlap == Overlap.UNAVOIDABLE
         checks = Checks.of(targets, answers.prediction)
         for scorer, rows in ((self._fair, np.flatnonzero(~flattered)), (self._flattered, np.flatnonzero(flattered))):
             if len(rows):

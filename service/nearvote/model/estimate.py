@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearvote.model.arrays import Floats, Int32s
+from nearvote_client.results import Prediction
 
 _NO_WINNERS, NO_VALUES = np.empty(0, np.int32), np.empty(0)
 
@@ -17,6 +18,10 @@ class Estimate(NamedTuple):
     probabilities: Floats
     values: Floats
     spread: Floats
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> "Estimate":
+        return cls(prediction.winners, prediction.probabilities, prediction.values, prediction.spread)
 
     @classmethod
     def of_classes(cls, winners: Int32s, probabilities: Floats) -> "Estimate":

@@ -148,8 +148,7 @@ class Model:
             prediction.neighbors = self.cases.neighbors(nearest, self.predictor.shares(nearest, count))
         if details.explain:
             assert encoded.cells is not None
-            answers = Estimate(prediction.winners, prediction.probabilities, prediction.values, prediction.spread)
-            prediction.effects = effects_of(self.encoder, encoded.cells, answers, self._estimate)
+            prediction.effects = effects_of(self.encoder, encoded.cells, Estimate.of(prediction), self._estimate)
             prediction.features = self.encoder.schema.names
         return prediction
 
@@ -212,7 +211,7 @@ class Model:
             projection=self.projection.keeping_terms(used_keys),
             search=self.search.rebuilt(StoredPoints.of(stored, points.metric), self.k),
             predictor=self.predictor.with_rows(kept, added.outcomes),
-            origins=self.origins.with_rows(kept, added.origins),
+            origins=self.origins.keeping(kept).followed_by(added.origins),
             seen=seen,
         )
 

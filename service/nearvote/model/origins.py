@@ -40,11 +40,15 @@ class Origins:
     def shown(self) -> Shown:
         return json.loads(self.shown_json.tobytes() or b"{}")
 
-    def with_rows(self, kept: Bools, added: "Origins") -> "Origins":
-        is_kept, new = kept.tolist(), added.shown()
-        shown = {name: [*compress(cells, is_kept), *new.get(name, ())] for name, cells in self.shown().items()}
-        ids = [*compress(self.ids(), is_kept), *added.ids()]
-        return Origins.of(np.concatenate([self.rows[kept], added.rows]), ids, shown)
+    def keeping(self, kept: Bools) -> "Origins":
+        is_kept = kept.tolist()
+        shown = {name: list(compress(cells, is_kept)) for name, cells in self.shown().items()}
+        return Origins.of(self.rows[kept], compress(self.ids(), is_kept), shown)
+
+    def followed_by(self, later: "Origins") -> "Origins":
+        added = later.shown()
+        shown = {name: [*cells, *added.get(name, ())] for name, cells in self.shown().items()}
+        return Origins.of(np.concatenate([self.rows, later.rows]), [*self.ids(), *later.ids()], shown)
 
     def to_arrays(self) -> Arrays:
         return {

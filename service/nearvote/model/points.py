@@ -87,6 +87,11 @@ class Points:
     def __len__(self) -> int:
         return len(self.dense)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the dense columns are all there is to the points, so that any dense search can take them."""
+        return self.terms is None and self.groups is None
+
     @classmethod
     def joined(cls, parts: Sequence["Points"]) -> "Points":
         terms = [part.terms for part in parts if part.terms]

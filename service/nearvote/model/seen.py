@@ -103,6 +103,7 @@ class Seen:
     def used_keys(self, stored: Points) -> Keys:
         """The terms that any of the rows has, in ascending order."""
         terms = self.terms or stored.terms
+        # Asking for the counts makes NumPy sort, which is several times as fast as its hash table on this many keys.
         return np.unique(terms.keys, return_counts=True)[0] if terms else np.empty(0, np.uint32)
 
     def to_arrays(self) -> Arrays:

@@ -77,13 +77,9 @@ def comparison(report: Report) -> str:
     if place == 1:
         return f"{saved} ranks first, and is the model that was saved."
     asked = report["provenance"]["options"].get("model")
-    why = (
-        "it is the simplest that is within the noise of the best"
-        if asked == "best"
-        else "it was asked for"
-        if asked
-        else "it is the default"
-    )
+    why = "it was asked for" if asked else "it is the default"
+    if asked == "best":
+        why = "it is the simplest that is within the noise of the best"
     return (
         f"{model_name(ranked[0])} ranks first. {saved} is number {place} of {len(ranked)}, and was saved because {why}."
     )

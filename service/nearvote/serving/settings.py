@@ -14,9 +14,10 @@ from nearvote_client.protocol import is_loopback
 class ServeOptions(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="NEARVOTE_", env_ignore_empty=True, frozen=True)
 
-    host: Annotated[str, option("Network", "Beyond loopback, set a token, mutual TLS or --allow-anonymous.")] = (
-        "127.0.0.1"
-    )
+    host: Annotated[
+        str,
+        option("Network", "Beyond loopback, set a token, mutual TLS or --allow-anonymous."),
+    ] = "127.0.0.1"
     port: Annotated[int, option("Network", "0 picks a free port.", ge=0, le=65535)] = 50051
     http_port: Annotated[
         int | None, option("Network", "Also serve HTTP and JSON here. 0 picks a free port.", ge=0, le=65535)
@@ -25,12 +26,14 @@ class ServeOptions(BaseSettings):
         int | None, option("Network", "A second port, without TLS, for health only.", ge=1, le=65535)
     ] = None
 
-    allow_neighbors: Annotated[bool, option("Access", "Let callers see neighbours, which disclose training rows.")] = (
-        False
-    )
-    token_file: Annotated[FilePath | None, option("Access", "Require a bearer token: one per line, then its name.")] = (
-        None
-    )
+    allow_neighbors: Annotated[
+        bool,
+        option("Access", "Let callers see neighbours, which disclose training rows."),
+    ] = False
+    token_file: Annotated[
+        FilePath | None,
+        option("Access", "Require a bearer token: one per line, then its name."),
+    ] = None
     tls_cert: Annotated[FilePath | None, option("Access", "The server's certificate chain, as PEM.")] = None
     tls_key: Annotated[FilePath | None, option("Access", "Its private key, as PEM.")] = None
     tls_client_ca: Annotated[
@@ -48,9 +51,10 @@ class ServeOptions(BaseSettings):
     max_request_bytes: Annotated[int, option("Capacity", "Per message.", ge=2**18, le=2**30)] = 16 * 2**20
     max_rows: Annotated[int, option("Capacity", "Per message.", ge=256)] = 100_000
     max_calls: Annotated[int, option("Capacity", "Open calls and streams per worker; more are refused.", ge=1)] = 1024
-    max_backlog: Annotated[float, option("Capacity", "Seconds of waiting work per worker; more is refused.", gt=0)] = (
-        2.0
-    )
+    max_backlog: Annotated[
+        float,
+        option("Capacity", "Seconds of waiting work per worker; more is refused.", gt=0),
+    ] = 2.0
 
     reload_seconds: Annotated[
         float, option("Life cycle", "How often to look for a new version, tokens or certificate.", gt=0)
@@ -66,13 +70,15 @@ class ServeOptions(BaseSettings):
 
     metrics_port: Annotated[int | None, option("Monitoring", "Serve Prometheus metrics here.", ge=0, le=65535)] = None
     metrics_host: Annotated[str, option("Monitoring", "Metrics have no authentication of their own.")] = "127.0.0.1"
-    drift_rows: Annotated[int, option("Monitoring", "About how many recent rows drift is measured over.", ge=500)] = (
-        1000
-    )
+    drift_rows: Annotated[
+        int,
+        option("Monitoring", "About how many recent rows drift is measured over.", ge=500),
+    ] = 1000
     log_calls: Annotated[bool, option("Monitoring", "Log every call, not only failures.")] = False
-    audit_log: Annotated[Path | None, option("Monitoring", "Append who asked and what was answered to this file.")] = (
-        None
-    )
+    audit_log: Annotated[
+        Path | None,
+        option("Monitoring", "Append who asked and what was answered to this file."),
+    ] = None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -97,9 +103,9 @@ def named_directories(arguments: list[str]) -> dict[str, Path]:
     """From `DIR` or `NAME=DIR`. A model is named after its directory unless told otherwise."""
     directories: dict[str, Path] = {}
     for argument in arguments:
-        name, _, path = (
-            ("", "", argument) if Path(argument).exists() or "=" not in argument else argument.partition("=")
-        )
+        name, path = "", argument
+        if "=" in argument and not Path(argument).exists():
+            name, _, path = argument.partition("=")
         name = name or Path(path).resolve().name
         if name in directories:
             raise InvalidInputError(f'two models are named "{name}"; name one yourself with NAME=DIR')

@@ -130,10 +130,16 @@ def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, 
     if projection.width_for(encoder.width) != width:
         raise ValueError("features")
     predictor = load_predictor(manifest.predictor.name, saved(manifest.predictor), rows, len(manifest.classes))
-    if mode == "auto" or mode == manifest.search.name != "flat" or (points.terms and points.groups is None):
+    # A saved "flat" chooses for each call, so it is not what that mode forces. Sparse text has only one search.
+    is_saved_search = mode == manifest.search.name and mode != "flat"
+    has_no_other = points.terms is not None and points.groups is None
+    if mode == "auto" or is_saved_search or has_no_other:
         search = load_search(manifest.search.name, saved(manifest.search), points)
     else:
         search = exact_search(points, mode, predictor.k or 1)
+    seen = None
+    if manifest.belonging is not None:
+        seen = Seen.from_arrays(Belonging.model_validate(manifest.belonging), arrays)
     return Model(
         version=version,
         classes=manifest.classes,
@@ -144,9 +150,7 @@ def _assemble(version: str, manifest: Manifest, files: Saved, shared: dict[str, 
         predictor=predictor,
         decision=Decision.from_arrays(manifest.decision, arrays),
         origins=Origins.from_arrays(arrays),
-        seen=None
-        if manifest.belonging is None
-        else Seen.from_arrays(Belonging.model_validate(manifest.belonging), arrays),
+        seen=seen,
     )
 
 

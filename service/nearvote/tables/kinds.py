@@ -230,10 +230,10 @@ def _as_amounts(bare: pl.DataFrame, others: pl.DataFrame) -> tuple[Description, 
     by_key = {unit_key(name): name for name, _ in reversed(names.most_common())}
     distinct = sorted(by_key.values(), key=lambda name: -names[name])
     strays = others.filter(~_TEXT.is_in(amounts))
-    if len(distinct) <= 1:
-        return (
-            replace(found, unit=distinct[0]).noting(f"in {quoted(distinct[0])}", "--categorical") if distinct else found
-        ), strays
+    if not distinct:
+        return found, strays
+    if len(distinct) == 1:
+        return replace(found, unit=distinct[0]).noting(f"in {quoted(distinct[0])}", "--categorical"), strays
     found, mixed = replace(found, unit=distinct[0]), f"its numbers have different units, {listing(distinct)}"
     are_levels = len(dressed) <= min(_FEW_SIZES, _rows(dressed) / 4)
     if are_levels or len(distinct) > 5 or dressed["text"].str.contains("^[0-9]+(?:[A-Z]|st|nd|rd|th)$").all():
@@ -243,9 +243,9 @@ def _as_amounts(bare: pl.DataFrame, others: pl.DataFrame) -> tuple[Description, 
 
 def _units(amounts: dict[str, Amount], has_bare: bool) -> tuple[dict[str, str], str]:
     """Each spelling's unit, and an example if K and M are abbreviations. If all have the same, it is the unit."""
-    exponents = {amount.exponent for amount in amounts.values() if amount.exponent or not amount.suffix} | (
-        {0} if has_bare else set()
-    )
+    exponents = {amount.exponent for amount in amounts.values() if amount.exponent or not amount.suffix}
+    if has_bare:
+        exponents.add(0)
     if len(exponents) < 2:
         return {text: amount.unit for text, amount in amounts.items()}, ""
     units = {text: amount.currency if amount.exponent else amount.unit for text, amount in amounts.items()}

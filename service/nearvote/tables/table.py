@@ -99,9 +99,9 @@ class Table:
         if not self._part.is_typed:
             return None
         dtype = self._part.frame.schema[column]
-        return (
-            "bool" if dtype == pl.Boolean else "int" if dtype.is_integer() else "float" if dtype.is_numeric() else "str"
-        )
+        if dtype.is_numeric():
+            return "int" if dtype.is_integer() else "float"
+        return "bool" if dtype == pl.Boolean else "str"
 
     def declared_gaps(self, column: str) -> tuple[str, ...]:
         """The markers that `--missing` gives for this column."""

@@ -28,9 +28,8 @@ def reader_for(start: bytes) -> Callable[[bytes, Opening], Part] | None:
         return read_json_array
     if re.match(rb'\s*\{\s*"', head):
         return read_json_lines
-    lines = [line for line in head.split(b"\n")[:-1] if line.strip() and not line.lstrip().startswith((b"%", b"#"))][
-        :20
-    ]
+    whole_lines = (line.strip() for line in head.split(b"\n")[:-1])
+    lines = [line for line in whole_lines if line and not line.startswith((b"%", b"#"))][:20]
     if lines and re.match(rb"(?i)\s*@relation\s", lines[0]):
         return read_arff
     if any(b":" in line for line in lines) and all(map(_LIBSVM_LINE.fullmatch, lines)):

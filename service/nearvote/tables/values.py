@@ -117,6 +117,6 @@ class ColumnReader:
         if self.table.separator != ";" and self.column.is_plain:
             return
         texts = self.column.texts
-        for row in (texts.str.contains(marks) & texts.str.contains(AMOUNT)).arg_true().head(1):
+        if (row := (texts.str.contains(marks) & texts.str.contains(AMOUNT)).index_of(True)) is not None:
             problem = "could hold a decimal mark or a thousands mark; name the decimal mark with --decimal"
             raise self.table.bad_cell(row, self.name, f"{quoted(texts[row])} {problem}")

@@ -1,1 +1,1 @@
-"""From a table to a tested model, and from a table to its predictions."""
+"""From a table to a tested model."""

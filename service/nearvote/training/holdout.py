@@ -6,7 +6,7 @@ import numpy as np
 
 from nearvote.evaluation.measures import block_rows
 from nearvote.evaluation.overlap import Unaided, answer_unaided
-from nearvote.evaluation.scorer import Scorer, estimate_of
+from nearvote.evaluation.scorer import Scorer
 from nearvote.evaluation.scoring import FairScoring
 from nearvote.evaluation.subgroups import subgroup_scores
 from nearvote.model.arrays import Digests
@@ -45,7 +45,7 @@ class HoldOut:
                 unaided = answer_unaided(model, rows, keys[block], clip=True)
             scoring.add(test.classes, test.targets[block], unaided)
             gaps.add(len(rows.values), unaided.prediction.missing)
-            answers.append(estimate_of(unaided.prediction)._replace(probabilities=np.empty((0, 0))))
+            answers.append(Estimate.of(unaided.prediction)._replace(probabilities=np.empty((0, 0))))
         return cls(model, training, test, keys, Estimate.joined(answers), scoring, gaps)
 
     def scorecard(self, table: Table) -> Scorecard:

@@ -74,7 +74,8 @@ def plot_data(model: Model, training: TrainingSet, curve: Curve | None, holdout:
     usable = np.flatnonzero(data.targets < len(model.classes)) if model.classes else np.arange(len(data))
     dots = sample_of(usable, _DOTS)
     plots: Plots = {}
-    if model.search.points.is_plain:  # No plane holds more than a trace of sparse text, and each group has its own.
+    # No plane holds more than a trace of sparse text, and each group would need its own.
+    if model.search.points.whole.is_plain:
         plots["projection"] = _plane(model, data.take(dots), shown)
     if holdout:
         actual, answers = data.targets[dots], holdout.answers.take(dots)

@@ -18,9 +18,6 @@ from nearvote.model.features.levels import Levels, commonest_spellings, spelling
 from nearvote.model.features.vocabulary import VocabularyFeature, commonest, count_texts
 from nearvote_client.frames import LONG_INTEGER
 
-GAPS = frozenset({"", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
-"""Never a level. `NA` is not here, since it is also North America, and `Na` is sodium."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class CategoryFeature(VocabularyFeature):
@@ -59,9 +56,6 @@ class CategoryFeature(VocabularyFeature):
     @cached_property
     def _rare(self) -> frozenset[str]:
         return frozenset(self.rare)
-
-    def is_gap(self, text: str) -> bool:
-        return text.strip() in GAPS or self.is_gap_marker(text)
 
     def read(self, cell: str | float, decimal: DecimalMark) -> float:
         text = cell if isinstance(cell, str) else spell_number(cell)

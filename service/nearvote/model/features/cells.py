@@ -10,6 +10,9 @@ DecimalMark = Literal[".", ","]
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "+nan", "-nan", "null", "?"})
 """How programs write a missing value, stripped and in lower case."""
 
+GAPS_AMONG_NAMES = frozenset({"", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
+"""These are never a level or a group. `NA` is not here, since it is also North America, and `Na` is sodium."""
+
 GAP_MARKERS = frozenset(
     {"-", "--", "---", "–", "—", ".", "..", "...", "…", "*", "\\n", "nat", "n.a.", "n.a", "n.d.", "tbd", "tba", "none"}
     | {"unknown", "missing", "undefined", "not available", "not applicable", "not known", "no data"}

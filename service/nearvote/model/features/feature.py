@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearvote.model.arrays import Bools, Digests, Float32s, Floats, Ints
-from nearvote.model.features.cells import DecimalMark, is_number, parse_number
+from nearvote.model.features.cells import GAPS_AMONG_NAMES, DecimalMark, is_number, parse_number
 
 Metric = Literal["euclidean", "manhattan", "cosine"]
 Scale = Literal["standard", "robust", "none"]
@@ -52,6 +52,11 @@ class ColumnValues(NamedTuple):
     def recoded(self, by_text: ArrayLike, gap: Any) -> NDArray[Any]:
         """For each cell of a column of texts, its text's entry in `by_text`, or `gap` if it is missing."""
         return np.append(by_text, gap)[np.nan_to_num(self.values, nan=len(self.texts)).astype(np.intp)]
+
+    def distinct_texts(self) -> tuple[list[str], Ints]:
+        """The texts that occur, with "" for a missing cell, and each cell's place among them."""
+        codes, places = np.unique(np.nan_to_num(self.values, nan=-1).astype(np.intp), return_inverse=True)
+        return [self.texts[code] if code >= 0 else "" for code in codes.tolist()], places
 
 
 class TableColumn(Protocol):
@@ -163,6 +168,10 @@ class Feature(ABC):
     def gap_numbers(self) -> list[float]:
         """The gap markers that are numbers, which match however they are spelled."""
         return [parse_number(marker, ".") for marker in self.gap_markers if is_number(marker, ".")]
+
+    def is_gap(self, text: str) -> bool:
+        """Whether the text stands for a missing cell."""
+        return text.strip() in GAPS_AMONG_NAMES or self.is_gap_marker(text)
 
     def is_gap_marker(self, text: str) -> bool:
         return bool(self.gap_markers) and (

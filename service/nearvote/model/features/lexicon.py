@@ -9,7 +9,7 @@ import numpy as np
 
 from nearvote.model.arrays import Floats, Int32s, Ints, Keys
 from nearvote.model.features.feature import UNSEEN, ColumnValues
-from nearvote.model.features.term_counts import KIND_BITS, WORD, count_terms
+from nearvote.model.features.term_counts import KIND_MASK, WORD, count_terms
 from nearvote.model.features.words import LEAST_KNOWN
 from nearvote.model.points import Terms, places_among
 from nearvote.model.saved import Arrays
@@ -48,16 +48,16 @@ class Lexicon:
 
     def encode(self, column: ColumnValues, place: int, weight: float) -> tuple[Terms, Floats]:
         """The terms of the feature at that place, and each cell's drift value."""
-        codes, text_of = np.unique(np.nan_to_num(column.values, nan=-1).astype(np.intp), return_inverse=True)
-        terms = count_terms([column.texts[code] if code >= 0 else "" for code in codes.tolist()], place)
+        texts, text_of = column.distinct_texts()
+        terms = count_terms(texts, place)
         rows, counts = terms.rows(), self._counts_of(terms.keys)
         values = (1 + _logarithms()[np.minimum(terms.values, 255).astype(np.intp)]) * self._idf[np.maximum(counts, 0)]
-        values *= _WEIGHTS_BY_KIND[terms.keys & KIND_BITS]
+        values *= _WEIGHTS_BY_KIND[terms.keys & KIND_MASK]
         values *= (weight / np.sqrt(np.maximum(np.bincount(rows, values * values), 1)))[rows]
-        is_word = terms.keys & KIND_BITS == WORD
-        bins = self._drift_bins(rows[is_word], terms.keys[is_word], counts[is_word], len(codes))
+        is_word = terms.keys & KIND_MASK == WORD
+        bins = self._drift_bins(rows[is_word], terms.keys[is_word], counts[is_word], len(texts))
         weighted = terms._replace(values=values.astype(np.float32))
-        return weighted.take(text_of), np.where(codes < 0, np.nan, bins)[text_of]
+        return weighted.take(text_of), np.where(np.isnan(column.values), np.nan, bins[text_of])
 
     def with_keys(self, keys: Keys) -> Self:
         """Just those terms. Each stays as rare as it was, so the stored points keep their meaning."""

@@ -15,13 +15,14 @@ from nearvote.model.arrays import Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.features.words import words_of
 from nearvote.model.points import Terms
+from nearvote.model.search.copies import mixed
 
 MOST_CHARACTERS = 100_000
 """The rest of a text is not read."""
 
 WORD, LETTERS, PAIR = range(3)
-KIND_BITS = 3
-"""Of a key, which say which of the three it is."""
+KIND_MASK = 0b11
+"""The bits of a key that say which of the three kinds its term is."""
 
 _SPACE, _NEW_LINE, _ZERO = map(ord, " \n0")
 
@@ -41,20 +42,14 @@ def _spaced(text: str) -> str:
 
 
 @step()
-def _mixed(state: Any, value: Any) -> Any:
-    product = (np.uint64(state) ^ np.uint64(value)) * np.uint64(0x9E3779B97F4A7C15)
-    return (product ^ (product >> np.uint64(32))) + np.uint64(1)
-
-
-@step()
 def _entry(row: int, state: Any, kind: int) -> int:
-    return row << 32 | np.int64(_mixed(state, kind) >> np.uint64(34)) << 2 | kind  # type: ignore[return-value]
+    return row << 32 | np.int64(mixed(state, kind) >> np.uint64(34)) << 2 | kind  # type: ignore[return-value]
 
 
 @kernel(reads("uint32"), numba.int64, writes("int64"))
 def _hash_terms(characters: Any, seed: int, entries: Ints) -> int:
     """Each word ends in a space, and each text in a new line. Writes row << 32 | key for each term, and counts them."""
-    start = _mixed(seed, 1)
+    start = mixed(seed, 1)
     count, row, word, word_before, two_back, one_back = 0, 0, start, start, 0, _SPACE
     for character in characters:
         if character == _NEW_LINE:
@@ -62,15 +57,15 @@ def _hash_terms(characters: Any, seed: int, entries: Ints) -> int:
             continue
         letter = _ZERO if _ZERO <= character <= _ZERO + 9 else character
         if one_back != _SPACE:
-            entries[count] = _entry(row, _mixed(_mixed(_mixed(start, two_back), one_back), letter), LETTERS)
+            entries[count] = _entry(row, mixed(mixed(mixed(start, two_back), one_back), letter), LETTERS)
             count += 1
         if character != _SPACE:
-            word = _mixed(word, character)
+            word = mixed(word, character)
         elif one_back != _SPACE:
             entries[count] = _entry(row, word, WORD)
             count += 1
             if word_before != start:
-                entries[count] = _entry(row, _mixed(_mixed(start, word_before), word), PAIR)
+                entries[count] = _entry(row, mixed(mixed(start, word_before), word), PAIR)
                 count += 1
             word, word_before = start, word
         two_back, one_back = one_back, letter

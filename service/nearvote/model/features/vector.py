@@ -90,9 +90,8 @@ class VectorFeature(Feature):
         present = column.values[~np.isnan(column.values)]
         if not len(present):
             return FittedFeature(replace(self, center=compact_rows(np.zeros((1, self.length)))[0]), weight=0.0)
-        sample = self._matrix(ColumnValues(present[:: -(-len(present) // _SAMPLE_ROWS)], column.texts)).astype(
-            np.float64
-        )
+        codes = present[:: -(-len(present) // _SAMPLE_ROWS)]
+        sample = self._matrix(ColumnValues(codes, column.texts)).astype(np.float64)
         center = sample.mean(axis=0)
         near, far = np.quantile(np.linalg.norm(sample - center, axis=1), [_TAIL, 1 - _TAIL]).tolist()
         axes = principal_axes(sample - center, _DRIFT_AXES).T

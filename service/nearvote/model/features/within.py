@@ -7,7 +7,6 @@ from typing import Literal, Self
 import numpy as np
 
 from nearvote.model.arrays import Digests, Floats
-from nearvote.model.features.category import GAPS
 from nearvote.model.features.cells import DecimalMark, spell_number
 from nearvote.model.features.feature import ColumnValues, Encoding, Feature, FitSettings, FittedFeature, TableColumn
 from nearvote.model.features.levels import identifier_keys
@@ -29,12 +28,12 @@ class WithinFeature(Feature):
 
     def read(self, cell: str | float, decimal: DecimalMark) -> float | str:
         text = cell if isinstance(cell, str) else spell_number(cell)
-        return math.nan if self._is_gap(text) else text
+        return math.nan if self.is_gap(text) else text
 
     def read_column(self, column: TableColumn) -> ColumnValues:
         """A gap is a bad cell, since nothing could stand in for it."""
         read = column.texts()
-        gaps = np.flatnonzero(read.recoded(np.array(list(map(self._is_gap, read.texts)), np.bool_), True)).tolist()
+        gaps = np.flatnonzero(read.recoded(np.array(list(map(self.is_gap, read.texts)), np.bool_), True)).tolist()
         return read._replace(problems=dict.fromkeys(gaps, f"expected {self.expected}, got a gap"))
 
     def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
@@ -44,8 +43,7 @@ class WithinFeature(Feature):
         return FittedFeature(self)
 
     def groups(self, column: ColumnValues) -> Digests:
-        codes, places = np.unique(np.nan_to_num(column.values, nan=-1).astype(np.intp), return_inverse=True)
-        names = (column.texts[code] if code >= 0 else "" for code in codes.tolist())
+        names, places = column.distinct_texts()
         return identifier_keys(map(str.casefold, names) if self.ignores_case else names)[places]
 
     def identities(self, column: ColumnValues) -> Floats:
@@ -54,6 +52,3 @@ class WithinFeature(Feature):
     def drift_edges(self, values: Floats, count: int) -> Floats:
         """The encoder spreads the groups over the bins by their digests."""
         return np.arange(count, dtype=np.float64) + 0.5
-
-    def _is_gap(self, text: str) -> bool:
-        return text.strip() in GAPS or self.is_gap_marker(text)

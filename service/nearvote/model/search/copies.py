@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from nearvote.model.arrays import Digests, Float32s, Int32s, Ints
-from nearvote.model.compiled import kernel, reads, writes
+from nearvote.model.compiled import kernel, reads, step, writes
 
 _FEWEST_CHAINED_COPIES = 8
 
 
 def row_hashes(matrix: Any) -> Digests:
-    """They are part of the model format."""
+    """A hash of the bits of each row."""
     hashes = np.empty(len(matrix), np.uint64)
     _hash_rows(np.ascontiguousarray(matrix).view(np.uint32), hashes)
     return hashes
@@ -52,14 +52,20 @@ def chain_copies(vectors: Float32s) -> Int32s:
     return next_copy
 
 
+@step()
+def mixed(state: Any, value: Any) -> Any:
+    """The state of a 64-bit hash after it has taken in one more value. It is part of the model format."""
+    product = (np.uint64(state) ^ np.uint64(value)) * np.uint64(0x9E3779B97F4A7C15)
+    return (product ^ (product >> np.uint64(32))) + np.uint64(1)
+
+
 @kernel(reads("uint32", 2), writes("uint64"))
 def _hash_rows(words: Any, hashes: Any) -> None:
     for row in range(len(words)):
-        mixed = np.uint64(0)
+        state = np.uint64(0)
         for word in words[row]:
-            mixed = (mixed ^ word) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ (mixed >> np.uint64(32))) + np.uint64(1)
-        hashes[row] = mixed
+            state = mixed(state, word)
+        hashes[row] = state
 
 
 @kernel(reads("uint32", 2), reads("int64"), writes("int64"))

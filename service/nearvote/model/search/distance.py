@@ -46,15 +46,8 @@ class StoredPoints:
 
     @classmethod
     def of(cls, points: Points, metric: Metric) -> "StoredPoints":
-        next_copy = (
-            chain_copies(points.dense) if points.terms is None and points.groups is None else np.empty(0, np.int32)
-        )
+        next_copy = chain_copies(points.dense) if points.is_plain else np.empty(0, np.int32)
         return cls(points.dense, metric, next_copy, terms=points.terms, groups=points.groups)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the vectors are all there is to the points, so that any dense search can take them."""
-        return self.terms is None and self.groups is None
 
     @property
     def whole(self) -> Points:

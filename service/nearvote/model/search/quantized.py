@@ -123,11 +123,8 @@ def _list(
         square = sizes - np.float64(test[_FACTOR]) * figures[SCALE, lane] * dots[lane]
         upper = np.float32((np.sqrt(square + _MARGIN * sizes + 1e-30) + errors) * (1 + _MARGIN))
         lower = np.sqrt(max(square - _MARGIN * sizes - 1e-30, 0.0)) * (1 - _MARGIN) - errors * (1 + _MARGIN)
-        state.lowers[number, count], state.uppers[number, count], state.candidates[number, count] = (
-            lower,
-            upper,
-            rows[lane],
-        )
+        state.lowers[number, count], state.uppers[number, count] = lower, upper
+        state.candidates[number, count] = rows[lane]
         count += 1
         keep_smallest(least_uppers, upper)
     state.counts[number, _LISTED] = count
@@ -233,9 +230,8 @@ def _scan(
                     _set_reach(test, min(test[_REACH], state.least_uppers[number, k - 1]), figures[number])
                     if state.counts[number, _LISTED] > room - LANES:
                         lists = state.lowers[number], state.uppers[number], state.candidates[number]
-                        left = state.counts[number, _LISTED] = _drop_beyond(
-                            test[_REACH], *lists, state.counts[number, _LISTED]
-                        )
+                        left = _drop_beyond(test[_REACH], *lists, state.counts[number, _LISTED])
+                        state.counts[number, _LISTED] = left
                         if left > room // 2:
                             reach = _measure(metric, queries[number], vectors, next_copy, number, state, scratch, found)
                             _set_reach(test, reach, figures[number])

@@ -1,6 +1,6 @@
 """Lays the training points out for the pruned search.
 
-StoredPoints are rotated to their principal axes and sorted into leaves of `LANES` nearby rows. Leaves are grouped into
+The points are rotated to their principal axes and sorted into leaves of `LANES` nearby rows. Leaves are grouped into
 nodes, and those into nodes again, `LANES` at a time, so the children of node `j` are simply `j * LANES` onward.
 Rows within a leaf and boxes within a node are stored axis by axis, so that one vector serves them all.
 """

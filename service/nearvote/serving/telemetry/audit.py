@@ -26,12 +26,8 @@ Then = Callable[[Exception | None], None]
 
 def record_of(call: Call, query: Query, prediction: Prediction) -> bytes:
     fields = {"model": query.loaded.name, "version": prediction.version, **_ids(query)}
-    return (
-        json_line(
-            "answer", **describe(call), **fields, answers=prediction.labels or prediction.values.tolist()
-        ).encode()
-        + b"\n"
-    )
+    answers = prediction.labels or prediction.values.tolist()
+    return json_line("answer", **describe(call), **fields, answers=answers).encode() + b"\n"
 
 
 def _ids(query: Query) -> dict[str, list[str | None]]:

@@ -23,14 +23,8 @@ class CallLog:
     def succeeded(self, exchange: Exchange, response: bytes) -> None:
         call = exchange.call
         if self._log_calls and not call.is_health:
-            log(
-                "call",
-                logging.INFO,
-                None,
-                **describe(call),
-                code="OK",
-                seconds=round(time.perf_counter() - exchange.started, 6),
-            )
+            seconds = round(time.perf_counter() - exchange.started, 6)
+            log("call", logging.INFO, None, **describe(call), code="OK", seconds=seconds)
         exchange.reply(response)
         self._monitor.ended(call.method_name, "OK", time.perf_counter() - exchange.started)
 

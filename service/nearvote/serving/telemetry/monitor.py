@@ -44,9 +44,8 @@ class Monitor:
     def report(self) -> Report:
         """All since the last report."""
         counts: Counter[Key] = Counter(_drain(self._reloads))
-        for (method, code), seconds in _grouped(
-            ((method, code), seconds) for method, code, seconds in _drain(self._calls)
-        ):
+        calls = (((method, code), seconds) for method, code, seconds in _drain(self._calls))
+        for (method, code), seconds in _grouped(calls):
             counts["calls", method, code] += len(seconds)
             _observe(counts, "call_seconds", method, seconds)
         for model, sizes in _grouped(_drain(self._sizes)):

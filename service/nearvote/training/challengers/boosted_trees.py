@@ -8,7 +8,7 @@ from nearvote.model.predictors.trees import Trees
 from nearvote.options import FitOptions
 from nearvote.results import Settings
 from nearvote.training.challengers import FittedChallenger
-from nearvote.training.challengers.examples import Examples
+from nearvote.training.challengers.examples import Examples, dense
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Splitter
 from nearvote.training.fit.boosting import Boosting
@@ -30,9 +30,8 @@ def obstacle(data: Dataset) -> str | None:
 def fit(settings: Settings, data: Dataset, splitter: Splitter | None, options: FitOptions) -> FittedChallenger:
     encoder = fit_encoder(data, options, "euclidean", options.scale or "robust")
     examples = Examples.of(encoder, data, options)
-    boosting = Boosting(
-        encoder.points_of(data.rows).dense, examples.y, examples.weights, len(data.classes), options.seed
-    )
+    points = dense(examples.x.astype(np.float32))
+    boosting = Boosting(points, examples.y, examples.weights, len(data.classes), options.seed)
     split, rounds = splitter and splitter.hold_out(_STOPPING_SHARE), _ROUNDS_WITHOUT_THEM
     if split and min(map(len, split)) >= _FEWEST_STOPPING_ROWS:
         rounds = boosting.stopped_early(split).num_boosted_rounds()

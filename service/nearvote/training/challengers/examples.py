@@ -70,5 +70,5 @@ def layer_of(linear_model: Any) -> Layer:
     return np.atleast_2d(linear_model.coef_).T, np.atleast_1d(linear_model.intercept_).astype(np.float64)
 
 
-def dense(matrix: Any) -> Floats:
+def dense(matrix: Any) -> Any:
     return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -22,9 +22,9 @@ class GapCount:
 
     def check(self, source: str) -> None:
         """A column with no value at all is a broken export, not a gap."""
-        for feature in self.empty_features:
+        if empty := self.empty_features:
             raise InvalidInputError(
-                f"{source}, column {quoted(feature)}: every cell is missing, and training had no missing value here"
+                f"{source}, column {quoted(empty[0])}: every cell is missing, and training had no missing value here"
             )
 
     def notes(self, source: str, outcome: str = "") -> list[str]:

@@ -58,7 +58,7 @@ class Inputs:
         if rows.max() < count:
             return origins
         later = origins_of(self.test_table, self.data.schema, id_column, shown, rows[rows >= count] - count)
-        return origins.with_rows(np.ones(len(origins.rows), np.bool_), replace(later, rows=later.rows + count))
+        return origins.followed_by(replace(later, rows=later.rows + count))
 
     @cached_property
     def keys(self) -> Digests:
@@ -132,10 +132,10 @@ def prepare(source: Source, options: FitOptions, erasures: Erasures | None = Non
 
 
 def _refuse_new_groups(table: Table, test: Dataset, known: Digests) -> None:
-    groups, name = test.schema.groups_of(test.rows), test.schema.names[test.schema.within or 0]
-    assert groups is not None
-    for row in test.numbers[~np.isin(groups, known)][:1].tolist():
-        column = require_column(table, test.schema, name)
+    schema, groups = test.schema, test.schema.groups_of(test.rows)
+    assert groups is not None and schema.within is not None
+    if len(rows := test.numbers[~np.isin(groups, known)]):
+        row, column = int(rows[0]), require_column(table, schema, schema.names[schema.within])
         raise table.bad_cell(row, column, f"the training table has no rows of {quoted(table.texts(column)[row])}")
 
 

@@ -64,9 +64,8 @@ def _stable_features(training: TrainingSet) -> Iterator[str]:
     yield from (feature.name for feature in data.schema.features if feature.is_prose)
     for place in np.flatnonzero(data.schema.has_levels):
         feature = data.schema.features[place]
-        levels = np.nan_to_num(feature.identities(ColumnValues(data.rows.values[:, place], data.rows.texts))).astype(
-            np.intp
-        )
+        column = ColumnValues(data.rows.values[:, place], data.rows.texts)
+        levels = np.nan_to_num(feature.identities(column)).astype(np.intp)
         unseen = [
             np.bincount(levels[train], minlength=levels.max() + 1)[levels[test]] == 0 for train, test in training.folds
         ]

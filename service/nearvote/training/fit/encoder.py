@@ -18,10 +18,8 @@ def fit_encoder(
     data: Dataset, options: FitOptions, metric: Metric, scale: Scale | None = None, *, takes_terms: bool = False
 ) -> Encoder:
     """Without a `scale`, it has the one that the options ask for. Only k-NN `takes_terms`, which are sparse."""
-    scale, max_words = (
-        scale or options.scale or "standard",
-        options.max_words or (None if takes_terms else _DENSE_WORDS),
-    )
+    scale = scale or options.scale or "standard"
+    max_words = options.max_words or (None if takes_terms else _DENSE_WORDS)
     settings = FitSettings(metric, scale, options.max_levels, max_words, partial(_tells_of_target, data))
     return Encoder.fit(data.schema, data.rows, settings)
 

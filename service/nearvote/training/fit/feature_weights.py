@@ -1,12 +1,12 @@
 """`--feature-weight`: what the user knows about how much a column matters."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from nearvote.model.arrays import Floats
 from nearvote.model.features.schema import Schema
+from nearvote.options import named_number
 from nearvote.tables.kinds import listing
 from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.names import Names
@@ -15,14 +15,10 @@ _LARGEST = 1e6
 
 
 def parse_feature_weights(entries: Iterable[str], schema: Schema) -> Floats:
-    """A factor for each feature, from `COLUMN=WEIGHT`. A name may itself hold `=`."""
+    """A factor for each feature, from `COLUMN=WEIGHT`."""
     factors, names = np.ones(len(schema.names)), Names(schema.names)
     for entry in entries:
-        name, _, number = entry.rpartition("=")
-        try:
-            factor = float(number)
-        except ValueError:
-            factor = math.nan
+        name, factor = named_number(entry)
         if not name or not 0 <= factor <= _LARGEST:
             raise InvalidInputError(
                 f"--feature-weight takes COLUMN=WEIGHT with a weight from 0 to {_LARGEST:,.0f}, got {quoted(entry)}"

@@ -32,7 +32,7 @@ class Approximation(NamedTuple):
 def approximate(original: Search, vote: Vote, splitter: Splitter, recall: float) -> Approximation:
     """An index over the same points that reaches that recall. A table too small to gain keeps its exact search."""
     points = original.points
-    if not points.is_plain:
+    if not points.whole.is_plain:
         return Approximation(
             original, None, ["The search stays exact, since IVF takes neither sparse text nor --within."]
         )

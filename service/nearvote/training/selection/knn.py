@@ -97,6 +97,5 @@ def _nearest_among_all(distances: Floats, share: float) -> Floats:
     In D dimensions the distance goes with rows^(-1/D), and log(second / first distance) estimates 1/D.
     """
     first, second = distances[:, 0], distances[:, min(1, distances.shape[1] - 1)]
-    return first * np.divide(first, second, out=np.ones(len(first)), where=(second > 0) & (second < np.inf)) ** -np.log(
-        share
-    )
+    ratios = np.divide(first, second, out=np.ones(len(first)), where=(second > 0) & (second < np.inf))
+    return first * ratios ** -np.log(share)

@@ -91,13 +91,8 @@ def _ks_to_try(training: TrainingSet) -> list[int]:
 def lessons_of_folds(validation: CrossValidation) -> list[Lessons]:
     training = validation.training
     networks = 1 if len(training.data) > _MANY_ROWS else 2
-    folds, parts, lessons, learnt = (
-        range(len(training.folds)),
-        parts_of(training.data, networks),
-        list[Lessons](),
-        [],
-    )
-    tasks = [(validation.shared, number, part) for number in folds for part in parts]
+    parts, lessons, learnt = parts_of(training.data, networks), list[Lessons](), []
+    tasks = [(validation.shared, number, part) for number in range(len(training.folds)) for part in parts]
     validation.progress("Learning the space", 0, len(tasks))
     with quietly_on_one_thread():
         for done, part in enumerate(validation.runner.map(_learn_in_fold, tasks), 1):
