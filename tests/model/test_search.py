@@ -17,11 +17,28 @@ from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import METRICS, StoredPoints
 from nearvote.model.search.flat import FlatSearch, PerCallSearch
 from nearvote.model.search.ivf import IvfSearch
+from nearvote.model.search.level_bits import NO_LEVELS
 from nearvote.model.search.pruned import PrunedSearch
 from nearvote.model.search.quantized import QuantizedSearch
+from nearvote.model.search.tree import build_tree
 from nearvote.training.selection.cross_validation import search_all
 
+
+def with_categories(chance, size, numbers=None):
+    """Some numbers, then skewed categories of 1 to 40 levels with two weights. A few cells have an unseen level."""
+    (rows, width), blocks = size, []
+    count = width * chance.integers(3) // 5 if numbers is None else numbers
+    numbers = chance.normal(size=(rows, count)).round(chance.choice([0, 6]))
+    while sum(block.shape[1] for block in blocks) < width:
+        levels = chance.integers(1, 41 if len(blocks) == 2 else 7)
+        codes = np.minimum(chance.geometric(0.4, rows) - 1, levels)
+        blocks.append(np.eye(levels + 1)[codes, :levels] * chance.choice([1, 1, 0.37]))
+    return np.hstack([numbers, *blocks])[:, :width]
+
+
 SHAPES = {
+    "categories": with_categories,
+    "faint categories": lambda chance, size: with_categories(chance, size) * 1e-22,
     "normal": lambda chance, size: chance.normal(size=size),
     "ties": lambda chance, size: chance.integers(3, size=size),
     "copies": lambda chance, size: chance.normal(size=(5, size[1]))[chance.integers(5, size=size[0])],
@@ -74,6 +91,20 @@ def test_every_exact_search_equals_the_oracle(shape, rows, width, metric, k, see
     for search in searches_for(metric):
         found = search(stored(points, metric)).nearest(Points(queries), min(k, rows))
         assert_oracle(found, points, queries, min(k, rows), metric)
+    # The two far queries have values that no level has, which sends their whole batch past the levels' bits.
+    found = PrunedSearch(stored(points, metric)).nearest(Points(queries[:-2]), min(k, rows))
+    assert_oracle(found, points, queries[:-2], min(k, rows), metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("seed", range(8))
+def test_beside_a_few_numbers_levels_as_bits_take_less_work(metric, seed):
+    points = with_categories(np.random.default_rng(seed), (20_000, 60), numbers=seed).astype(np.float32)
+    search, rows = PrunedSearch(stored(points, metric)), np.arange(0, 20_000, 400)
+    without_bits = PrunedSearch(search.points, build_tree(search.points, NO_LEVELS))
+    assert_oracle(search.nearest(Points(points[rows]), 20), points, points[rows], 20, metric)
+    assert search._for_any_values is None
+    assert search.work_for(rows, 20) < without_bits.work_for(rows, 20)
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -120,9 +151,9 @@ def test_thousands_of_copies_cost_about_the_work_of_distinct_points():
     distinct, _ = table("normal", 20_000, 4, "euclidean")
     copies = distinct.copy()
     copies[::2] = copies[0]
-    found, work = PrunedSearch(stored(copies, "euclidean")).search(copies[:50], 10)
-    assert_oracle(found, copies, copies[:50], 10, "euclidean")
-    assert work <= 1.25 * PrunedSearch(stored(distinct, "euclidean")).search(distinct[:50], 10)[1]
+    search, rows = PrunedSearch(stored(copies, "euclidean")), np.arange(50)
+    assert_oracle(search.nearest(Points(copies[:50]), 10), copies, copies[:50], 10, "euclidean")
+    assert search.work_for(rows, 10) <= 1.25 * PrunedSearch(stored(distinct, "euclidean")).work_for(rows, 10)
     assert len(stored(copies, "euclidean").leaders()) == 10_001
     assert_oracle(
         FlatSearch(stored(copies, "euclidean")).nearest(Points(copies[:50]), 10), copies, copies[:50], 10, "euclidean"

@@ -5,6 +5,8 @@ The modules of the searches are imported where they are needed, since importing 
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from nearvote.model.points import Points
 from nearvote.model.search import Search, SearchMode
 from nearvote.model.search.distance import StoredPoints
@@ -32,7 +34,7 @@ def exact_search(points: StoredPoints, mode: SearchMode, k: int, small: int = SM
         return PerCallSearch(points) if len(points.vectors) < small else fastest_search(points, k)
     if mode == "pruned":
         return _pruned(points)
-    return FlatSearch(points) if mode == "flat" else _scanning(points)
+    return FlatSearch(points) if mode == "flat" else scanning_search(points)
 
 
 def fastest_search(points: StoredPoints, k: int) -> Search:
@@ -41,9 +43,9 @@ def fastest_search(points: StoredPoints, k: int) -> Search:
     if width >= _TRIAL_WIDTH and count > 2 * _TRIAL_ROWS:
         trial = StoredPoints.of(Points(points.vectors[:: count // _TRIAL_ROWS].copy()), points.metric)
         if _work_against_a_scan(_pruned(trial), 1) > _HOPELESS:
-            return _scanning(points)
+            return scanning_search(points)
     pruned = _pruned(points)
-    return pruned if _work_against_a_scan(pruned, k) < 1 else _scanning(points)
+    return pruned if _work_against_a_scan(pruned, k) < 1 else scanning_search(points)
 
 
 def _pruned(points: StoredPoints) -> "PrunedSearch":
@@ -52,7 +54,7 @@ def _pruned(points: StoredPoints) -> "PrunedSearch":
     return PrunedSearch(points)
 
 
-def _scanning(points: StoredPoints) -> Search:
+def scanning_search(points: StoredPoints) -> Search:
     if points.metric == "manhattan":
         return FlatSearch(points)
     from nearvote.model.search.quantized import QuantizedSearch
@@ -64,8 +66,8 @@ def _work_against_a_scan(pruned: "PrunedSearch", k: int) -> float:
     from nearvote.model.search.byte_products import WORK_PER_BYTE
 
     (count, width), rows = pruned.points.vectors.shape, pruned.tree.rows.size
-    probes = pruned.points.vectors[:: -(-count // _PROBES)].copy()
-    work = pruned.search(probes, min(k + 1, count))[1] / len(probes)  # Each probe also finds itself.
+    probes = np.arange(0, count, -(-count // _PROBES))
+    work = pruned.work_for(probes, min(k + 1, count)) / len(probes)  # Each probe also finds itself.
     if pruned.points.metric == "manhattan":
         return work / (rows * (8 + width))
     return work / (rows * (1.2 + WORK_PER_BYTE * width) + 900 * k)

@@ -13,7 +13,7 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints, Keys
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
 from nearvote.model.points import Points, Terms, places_among
-from nearvote.model.saved import Saved
+from nearvote.model.saved import Saved, arrays_of, from_arrays
 from nearvote.model.search import Search
 from nearvote.model.search.distance import (
     MANHATTAN,
@@ -72,11 +72,11 @@ class InvertedSearch(Search):
         return found
 
     def save(self) -> Saved:
-        return Saved(arrays={f"postings.{name}": array for name, array in self.postings._asdict().items()})
+        return Saved(arrays=arrays_of("postings", self.postings))
 
 
 def load_saved(saved: Saved, points: StoredPoints) -> InvertedSearch:
-    postings = Postings._make(saved.arrays[f"postings.{name}"] for name in Postings._fields)
+    postings = from_arrays("postings", Postings, saved.arrays)
     if points.terms is None or len(postings.sizes) != len(points.vectors):
         raise ValueError("terms")
     return InvertedSearch(points, postings)

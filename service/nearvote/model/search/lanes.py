@@ -107,6 +107,24 @@ def prefetch(builder: Any, start: Any) -> None:
     call_llvm(builder, "prefetch.p0", ir.VoidType(), start, *map(ir.IntType(32), (0, 3, 1)))
 
 
+def _count_in_words(builder: Any, combine: Callable[[Any, Any], Any], start: Any, word: Any) -> Any:
+    kind = ir.VectorType(word.type, LANES)
+    combined = combine(builder.load(builder.bitcast(start, kind.as_pointer()), align=4), splat(builder, word, LANES))
+    return builder.sitofp(call_llvm(builder, f"ctpop.v{LANES}i32", kind, combined), _VECTOR)
+
+
+@_instruction(Lanes, types.Array(types.uint32, 1, "C", readonly=True), types.uint32)
+def count_common(builder: Any, start: Any, word: Any) -> Any:
+    """For each of the first LANES words of an array, how many set bits it shares with `word`."""
+    return _count_in_words(builder, builder.and_, start, word)
+
+
+@_instruction(Lanes, types.Array(types.uint32, 1, "C", readonly=True), types.uint32)
+def count_different(builder: Any, start: Any, word: Any) -> Any:
+    """For each of the first LANES words of an array, in how many bits it differs from `word`."""
+    return _count_in_words(builder, builder.xor, start, word)
+
+
 @_instruction(types.int64, types.int64)
 def count_bits(builder: Any, mask: Any) -> Any:
     return builder.ctpop(mask)

@@ -14,7 +14,7 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Int32s, Ints
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
 from nearvote.model.points import Points
-from nearvote.model.saved import Saved
+from nearvote.model.saved import Saved, arrays_of, from_arrays
 from nearvote.model.search import Search
 from nearvote.model.search.byte_products import LARGEST_QUERY_BYTE, TILE, products_of_one, products_of_tile
 from nearvote.model.search.codes import ERROR, SCALE, SIZE, Codes, rounded
@@ -93,11 +93,11 @@ class QuantizedSearch(Search):
         return found
 
     def save(self) -> Saved:
-        return Saved(arrays={f"codes.{name}": array for name, array in self.codes._asdict().items()})
+        return Saved(arrays=arrays_of("codes", self.codes))
 
 
 def load_saved(saved: Saved, points: StoredPoints) -> QuantizedSearch:
-    codes = Codes._make(saved.arrays[f"codes.{name}"] for name in Codes._fields)
+    codes = from_arrays("codes", Codes, saved.arrays)
     if points.metric == "manhattan" or len(codes.center) != points.vectors.shape[1]:
         raise ValueError("codes")
     return QuantizedSearch(points, codes)

@@ -1,0 +1,243 @@
+"""The kernels of the pruned search, which walk down the tree.
+
+The walk visits boxes nearest first and keeps a *reach*: a distance within which k rows are known to lie, widened
+by a margin for rounding. A box, leaf or row whose lower bound is beyond the reach is skipped. Whatever is left
+goes to the same re-rank as the flat search, so the two give the same bits. Until then, distances are rough:
+float32, and squared unless the metric is manhattan.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from nearvote.model.arrays import Float32s, Int32s, Ints
+from nearvote.model.compiled import fields, kernel, reads, step, writes
+from nearvote.model.search.distance import MANHATTAN, RESULT, SearchResult, keep_nearest
+from nearvote.model.search.lanes import (
+    LANES,
+    at_most,
+    larger,
+    load,
+    lowest_bit,
+    prefetch,
+    repeat,
+    smaller,
+    smallest,
+    store,
+)
+from nearvote.model.search.level_bits import LEVEL_BITS, LevelBits, Words, level_bounds, level_distances
+from nearvote.model.search.shortlist import keep_smallest, kth_smallest, shortlist
+from nearvote.model.search.tree import STAGE, Tree, size_of
+
+_FAR = np.float32(3e38)
+"""Beyond every real distance, yet short of the padding at infinity."""
+
+
+class Placed(NamedTuple):
+    """Where the queries lie in the tree's axes."""
+
+    coordinates: Float32s
+    remainders: Float32s
+    words: Words
+    """Their levels."""
+    order: Ints
+    """The order in which to search them."""
+
+
+class Scratch(NamedTuple):
+    """Room for the walk of one query, since a kernel allocates nothing."""
+
+    bounds: Float32s
+    """Levels x LANES: the lower bounds of the children of each node on the way down."""
+    nodes: Ints
+    """The node at each level of the way down."""
+    best: Float32s
+    """The k smallest rough distances so far, in order."""
+    rough: Float32s
+    """The rough distance of each candidate. Its last LANES entries hold a leaf's totals."""
+    lists: Ints
+    """Two rows: the candidates as they were found, and in rough order."""
+
+    @classmethod
+    def of(cls, levels: int, k: int) -> "Scratch":
+        room = 6 * (k + LANES)
+        return cls(
+            np.empty((levels, LANES), np.float32),
+            np.empty(levels, np.int64),
+            np.empty(k + -k % LANES, np.float32),
+            np.empty(room, np.float32),
+            np.empty((2, room), np.int64),
+        )
+
+
+@step()
+def _box_distances(manhattan: bool, query: Float32s, words: Words, tree: Tree, bits: LevelBits, node: int) -> Any:
+    """The lower bounds of a node's children."""
+    lows, highs = tree.lows[node], tree.highs[node]
+    totals = level_bounds(words, bits.costs, bits.unions[node], bits.least_sizes[node])
+    for axis in range(len(lows)):
+        at = repeat(query[axis])
+        totals = totals + size_of(manhattan, at - smaller(larger(at, load(lows[axis])), load(highs[axis])))
+    return totals
+
+
+@step()
+def _nearest_child(bounds: Any) -> int:
+    return lowest_bit(at_most(bounds, repeat(smallest(bounds))))
+
+
+@step()
+def _next_child(bounds: Float32s, nodes: Ints, level: int, reach: np.float32) -> tuple[int, int]:
+    """The nearest unvisited child in reach, climbing as nodes run out. Returns its level and number, or -1."""
+    while level < len(bounds):
+        child = _nearest_child(load(bounds[level]))
+        if bounds[level, child] <= reach:
+            bounds[level, child] = np.inf
+            return level, nodes[level] * LANES + child
+        level += 1
+    return level, -1
+
+
+@step()
+def _scan_leaf(
+    manhattan: bool,
+    query: Float32s,
+    query_remainders: Float32s,
+    leaf: Float32s,
+    remainders: Float32s,
+    totals: Any,
+    reach: np.float32,
+) -> tuple[Any, int, int]:
+    """Returns `totals` plus what the axes add, a mask of the rows that may be in reach, and the axes read.
+
+    After each stage, what the rest of the distance adds is at least the difference between the two remainders.
+    """
+    alive, read = 0, 0
+    for start in range(0, len(leaf), STAGE):
+        stage, read = start // STAGE, min(start + STAGE, len(leaf))
+        at, coordinates = query[start:read], leaf[start:read]
+        for axis in range(len(at)):
+            totals = totals + size_of(manhattan, load(coordinates[axis]) - repeat(at[axis]))
+        least = totals
+        if stage < len(remainders):
+            least = totals + size_of(manhattan, load(remainders[stage]) - repeat(query_remainders[stage + 1]))
+        alive = at_most(least, repeat(reach))
+        if not alive:
+            break
+    return totals, alive, read
+
+
+@step(reorder=True)
+def _rough_distance(manhattan: bool, x: Float32s, y: Float32s) -> np.float32:
+    total = np.float32(0)
+    for feature in range(len(x)):
+        total += size_of(manhattan, x[feature] - y[feature])
+    return total
+
+
+@step()
+def _reach(manhattan: bool, kth: np.float32, length: float, width: int) -> np.float32:
+    """Rounding moves a point by a share of its distance from the center.
+
+    For a row in reach, that distance is at most the query's own `length` plus the reach.
+    """
+    radius = np.float64(kth) if manhattan else np.sqrt(np.float64(kth))
+    radius += (width + 16) * 2.0**-21 * (radius + length) + 1e-17
+    return np.float32(min(size_of(manhattan, radius), _FAR))
+
+
+_TREE = fields(
+    Tree,
+    center=reads("float64"),
+    axes=reads("float64", 2),
+    rows=reads("int32", 2),
+    coordinates=reads("float32", 3),
+    remainders=reads("float32", 3),
+    lows=reads("float32", 3),
+    highs=reads("float32", 3),
+    level_starts=reads("int64"),
+)
+_PLACED = fields(
+    Placed,
+    coordinates=writes("float32", 2),
+    remainders=writes("float32", 2),
+    words=writes("uint32", 2),
+    order=writes("int64"),
+)
+_SCRATCH = fields(
+    Scratch,
+    bounds=writes("float32", 2),
+    nodes=writes("int64"),
+    best=writes("float32"),
+    rough=writes("float32"),
+    lists=writes("int64", 2),
+)
+
+
+@kernel(numba.boolean, _PLACED, _TREE, LEVEL_BITS, writes("int64"))
+def find_homes(manhattan: bool, placed: Placed, tree: Tree, bits: LevelBits, homes: Ints) -> None:
+    """The leaf that each query's walk begins at."""
+    for query in range(len(homes)):
+        at, words, child = placed.coordinates[query], placed.words[query], 0
+        for start in tree.level_starts[::-1]:
+            bounds = _box_distances(manhattan, at, words, tree, bits, start + child)
+            child = child * LANES + _nearest_child(bounds)
+        homes[query] = child
+
+
+@kernel(
+    *(numba.int64, reads("float32", 2), _PLACED, reads("float32", 2), reads("int32")),
+    *(_TREE, LEVEL_BITS, _SCRATCH, RESULT),
+)
+def walk(
+    metric: int,
+    queries: Float32s,
+    placed: Placed,
+    vectors: Float32s,
+    next_copy: Int32s,
+    tree: Tree,
+    bits: LevelBits,
+    scratch: Scratch,
+    found: SearchResult,
+) -> int:
+    """Fill `found`, and return the work done."""
+    (bounds, nodes, best, rough, lists), (rows, distances) = scratch, found
+    manhattan, k, width, work = metric == MANHATTAN, rows.shape[1], queries.shape[1], 0
+    candidates, ordered, totals = lists[0], lists[1], rough[-LANES:]
+    for number in placed.order:
+        query, at, remainders = queries[number], placed.coordinates[number], placed.remainders[number]
+        words, is_partial = placed.words[number], len(at) < len(tree.center)  # The axes may miss some distance.
+        best[:], reach, count, kept = np.inf, _FAR, 0, 0
+        level, child = len(tree.level_starts), 0
+        while child >= 0:
+            if level > 0:
+                level -= 1
+                nodes[level], box = child, tree.level_starts[level] + child
+                store(bounds[level], _box_distances(manhattan, at, words, tree, bits, box))
+                work += 2 * (tree.lows[box].size + bits.unions[box].size)
+            else:
+                leaf, leaf_remainders = tree.coordinates[child], tree.remainders[child]
+                sums = level_distances(words, bits.costs, bits.leaves[child])
+                sums, alive, read = _scan_leaf(manhattan, at, remainders, leaf, leaf_remainders, sums, reach)
+                work += (read + 2 * len(words)) * LANES
+                if alive:
+                    store(totals, sums)
+                    if reach == _FAR and k < LANES // 2 and not is_partial:  # The first leaf alone sets a reach.
+                        alive &= at_most(sums, repeat(_reach(manhattan, kth_smallest(totals, k), remainders[0], width)))
+                    while alive:
+                        place, alive = lowest_bit(alive), alive & (alive - 1)
+                        row, distance = tree.rows[child, place], totals[place]
+                        if is_partial:
+                            distance = _rough_distance(manhattan, query, vectors[row])
+                            work += 2 * width
+                        prefetch(vectors[row])  # for the re-rank
+                        keep_smallest(best, distance)
+                        rough[count], candidates[count] = distance, row
+                        count += 1
+                    reach = _reach(manhattan, best[k - 1], remainders[0], width)
+            level, child = _next_child(bounds, nodes, level, reach)
+            if child < 0 or count > len(rough) - 3 * LANES:  # the end, or no room for another leaf
+                offered, count = ordered[: shortlist(rough, candidates, count, reach, ordered)], 0
+                kept = keep_nearest(metric, query, vectors, next_copy, offered, rows[number], distances[number], kept)
+    return work
