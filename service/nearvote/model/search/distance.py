@@ -11,6 +11,7 @@ from nearvote.model.compiled import fields, kernel, reads, step, writes
 from nearvote.model.features.feature import Metric
 from nearvote.model.points import Points, Terms
 from nearvote.model.saved import Arrays
+from nearvote.model.search.column_sums import SUMS, sum_of_absolute_gaps, sum_of_squared_gaps
 from nearvote.model.search.copies import chain_copies
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
@@ -85,28 +86,12 @@ class StoredPoints:
 
 
 @step()
-def _gap_size(metric: int, x: Float32s, y: Float32s, column: int) -> float:
-    gap = np.float64(x[np.uint64(column)]) - np.float64(y[np.uint64(column)])
-    return abs(gap) if metric == MANHATTAN else gap * gap
-
-
-@step()
 def total_of(metric: int, x: Float32s, y: Float32s) -> float:
     """The sum over the dense columns. The order of addition is fixed, and up to 128 columns is that of numpy.sum."""
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = 0.0
-    whole = len(x) // 8 * 8
-    for column in range(0, whole, 8):
-        s0 += _gap_size(metric, x, y, column)
-        s1 += _gap_size(metric, x, y, column + 1)
-        s2 += _gap_size(metric, x, y, column + 2)
-        s3 += _gap_size(metric, x, y, column + 3)
-        s4 += _gap_size(metric, x, y, column + 4)
-        s5 += _gap_size(metric, x, y, column + 5)
-        s6 += _gap_size(metric, x, y, column + 6)
-        s7 += _gap_size(metric, x, y, column + 7)
-    total = ((s0 + s1) + (s2 + s3)) + ((s4 + s5) + (s6 + s7))
-    for column in range(whole, len(x)):
-        total += _gap_size(metric, x, y, column)
+    total = sum_of_absolute_gaps(x, y) if metric == MANHATTAN else sum_of_squared_gaps(x, y)
+    for column in range(len(x) // SUMS * SUMS, len(x)):
+        gap = np.float64(x[np.uint64(column)]) - np.float64(y[np.uint64(column)])
+        total += abs(gap) if metric == MANHATTAN else gap * gap
     return total
 
 

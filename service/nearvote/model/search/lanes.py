@@ -4,6 +4,7 @@ The compiler vectorises plain loops only in part: it keeps their totals in memor
 a bit mask. Both matter to the searches. Vectors support `+`, `-`, `*` and `abs`, and must hold no NaN.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -88,6 +89,20 @@ def larger(builder: Any, x: Any, y: Any) -> Any:
 @_instruction(Lanes, Lanes, Lanes)
 def smaller(builder: Any, x: Any, y: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", x, y), x, y)
+
+
+@_instruction(Lanes, Lanes, types.int64)
+def without(builder: Any, vector: Any, lane: Any) -> Any:
+    """With infinity in that lane. To store just that one number would stall the next load of the vector."""
+    numbers = ir.VectorType(ir.IntType(32), LANES)(list(range(LANES)))
+    is_lane = builder.icmp_signed("==", numbers, splat(builder, builder.trunc(lane, ir.IntType(32)), LANES))
+    return builder.select(is_lane, _VECTOR([math.inf] * LANES), vector)
+
+
+@_instruction(Lanes, Lanes, Lanes)
+def one_if_at_most(builder: Any, x: Any, y: Any) -> Any:
+    """1 where x[i] <= y[i], and 0 elsewhere."""
+    return builder.uitofp(builder.fcmp_ordered("<=", x, y), _VECTOR)
 
 
 @_instruction(types.float32, Lanes)

@@ -16,7 +16,8 @@ from nearvote.model.search.level_bits import NO_LEVELS, LevelBits, find_levels
 from nearvote.model.search.tree import Tree, build_tree, project
 from nearvote.model.search.walk import Placed, Scratch, find_homes, walk
 
-_FEWEST_TO_SORT = 64
+_FEWEST_TO_SORT, _CACHED_BYTES = 64, 2**24
+"""Sorting the queries pays only if there are many, and the leaves do not stay in the cache anyway."""
 
 
 class PrunedSearch(Search):
@@ -28,12 +29,13 @@ class PrunedSearch(Search):
         tree, bits = layout or build_tree(points, find_levels(points.vectors, self._manhattan))
         self.tree, self.bits = Tree(*map(read_only, tree)), LevelBits(*map(read_only, bits))
         self._columns = bits.other_columns(points.vectors.shape[1])
+        self._is_large = tree.coordinates.nbytes > _CACHED_BYTES
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PrunedSearch, (self.points, (self.tree, self.bits))  # Pickling would lose that the arrays are read-only.
 
     def nearest(self, queries: Points, k: int) -> SearchResult:
-        if placed := self._place(queries.dense, sort=len(queries) >= _FEWEST_TO_SORT):
+        if placed := self._place(queries.dense, sort=len(queries) >= _FEWEST_TO_SORT and self._is_large):
             return self._walk(queries.dense, placed, k)[0]
         return self._search_for_any_values().nearest(queries, k)
 

@@ -4,7 +4,21 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Ints
 from nearvote.model.compiled import step
-from nearvote.model.search.lanes import LANES, at_most, count_bits, larger, load, prepend, repeat, smaller, store
+from nearvote.model.search.lanes import (
+    LANES,
+    at_most,
+    count_bits,
+    larger,
+    load,
+    one_if_at_most,
+    prepend,
+    repeat,
+    smaller,
+    smallest,
+    store,
+)
+
+_LARGEST = np.finfo(np.float32).max
 
 
 @step()
@@ -20,10 +34,12 @@ def keep_smallest(best: Float32s, distance: np.float32) -> None:
 @step()
 def kth_smallest(values: Float32s, k: int) -> np.float32:
     """Of LANES values."""
-    all_values, kth = load(values), np.float32(np.inf)
-    for lane in range(LANES):
-        kth = min(kth, values[lane] if count_bits(at_most(all_values, repeat(values[lane]))) >= k else kth)
-    return kth
+    all_values, even_ranks, odd_ranks = load(values), repeat(0), repeat(0)
+    for lane in range(0, LANES, 2):
+        even_ranks = even_ranks + one_if_at_most(repeat(values[lane]), all_values)
+        odd_ranks = odd_ranks + one_if_at_most(repeat(values[lane + 1]), all_values)
+    too_small = one_if_at_most(even_ranks + odd_ranks, repeat(k - 1))
+    return smallest(larger(all_values, too_small * repeat(_LARGEST)))
 
 
 @step()

@@ -17,6 +17,7 @@ from nearvote.model.search.distance import MANHATTAN, RESULT, SearchResult, keep
 from nearvote.model.search.lanes import (
     LANES,
     at_most,
+    count_bits,
     larger,
     load,
     lowest_bit,
@@ -25,6 +26,7 @@ from nearvote.model.search.lanes import (
     smaller,
     smallest,
     store,
+    without,
 )
 from nearvote.model.search.level_bits import LEVEL_BITS, LevelBits, Words, level_bounds, level_distances
 from nearvote.model.search.shortlist import keep_smallest, kth_smallest, shortlist
@@ -32,6 +34,9 @@ from nearvote.model.search.tree import STAGE, Tree, size_of
 
 _FAR = np.float32(3e38)
 """Beyond every real distance, yet short of the padding at infinity."""
+
+
+_FEWEST_SPARED = 8
 
 
 class Placed(NamedTuple):
@@ -91,9 +96,10 @@ def _nearest_child(bounds: Any) -> int:
 def _next_child(bounds: Float32s, nodes: Ints, level: int, reach: np.float32) -> tuple[int, int]:
     """The nearest unvisited child in reach, climbing as nodes run out. Returns its level and number, or -1."""
     while level < len(bounds):
-        child = _nearest_child(load(bounds[level]))
-        if bounds[level, child] <= reach:
-            bounds[level, child] = np.inf
+        children = load(bounds[level])
+        if at_most(children, repeat(reach)):
+            child = _nearest_child(children)
+            store(bounds[level], without(children, child))
             return level, nodes[level] * LANES + child
         level += 1
     return level, -1
@@ -137,14 +143,14 @@ def _rough_distance(manhattan: bool, x: Float32s, y: Float32s) -> np.float32:
 
 
 @step()
-def _reach(manhattan: bool, kth: np.float32, length: float, width: int) -> np.float32:
+def _reach(manhattan: bool, kth: np.float32, length: np.float32, width: int) -> np.float32:
     """Rounding moves a point by a share of its distance from the center.
 
     For a row in reach, that distance is at most the query's own `length` plus the reach.
     """
-    radius = np.float64(kth) if manhattan else np.sqrt(np.float64(kth))
-    radius += (width + 16) * 2.0**-21 * (radius + length) + 1e-17
-    return np.float32(min(size_of(manhattan, radius), _FAR))
+    radius = kth if manhattan else np.sqrt(kth)
+    radius += np.float32((width + 16) * 2.0**-21) * (radius + length) + np.float32(1e-17)
+    return min(size_of(manhattan, radius), _FAR)
 
 
 _TREE = fields(
@@ -223,7 +229,7 @@ def walk(
                 work += (read + 2 * len(words)) * LANES
                 if alive:
                     store(totals, sums)
-                    if reach == _FAR and k < LANES // 2 and not is_partial:  # The first leaf alone sets a reach.
+                    if count_bits(alive) > k + _FEWEST_SPARED and not is_partial:  # This leaf alone sets a reach.
                         alive &= at_most(sums, repeat(_reach(manhattan, kth_smallest(totals, k), remainders[0], width)))
                     while alive:
                         place, alive = lowest_bit(alive), alive & (alive - 1)
