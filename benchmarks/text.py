@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import polars as pl
 from huggingface_hub import hf_hub_download
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -153,6 +152,8 @@ def overhead() -> None:
     """The embedder alone has both cores, and batches of 32 texts sorted by length, as sentence-transformers does."""
     texts = banking("test")["text"].sample(1000, seed=0).to_list()
     model = nearvote.load(trained("banking", banking("train"), "category", embed="text", k=5, folds=2)[0])
+    import onnxruntime  # Only now, when nearvote has turned its telemetry off.
+
     session = onnxruntime.InferenceSession(hf_hub_download(DEFAULT_EMBEDDER, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(DEFAULT_EMBEDDER, "tokenizer.json")).compile()
 

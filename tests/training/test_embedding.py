@@ -147,6 +147,20 @@ def test_an_unusable_embedder_is_named(fit, embedder, tmp_path):
         fit(tickets(30), embedder=embedder)
 
 
+def test_onnx_runtime_is_told_to_send_no_telemetry_before_it_is_imported(embedder):
+    program = (
+        "import os, sys\n"
+        "def watch(event, details):\n"
+        "    if event == 'import' and details[0] == 'onnxruntime':\n"
+        "        print(os.environ.get('ORT_DISABLE_TELEMETRY'))\n"
+        "sys.addaudithook(watch)\n"
+        "from nearvote.training.data.embedders import embedder_named\n"
+        "embedder_named(sys.argv[1])"
+    )
+    unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", program, embedder], env=unset, text=True) == "1\n"
+
+
 def test_without_the_extra_the_install_command_is_printed(router, tmp_path):
     tickets(3).write_csv(tmp_path / "rows.csv")
     program = "import sys; sys.modules['onnxruntime'] = None; from nearvote.cli.main import main; main()"

@@ -1,5 +1,6 @@
 """Turns texts into sentence embeddings, with ONNX Runtime."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -70,6 +71,8 @@ class Embedder:
 @lru_cache(maxsize=4)
 def _runtime_of(onnx: bytes, tokenizer_json: bytes) -> _Runtime:
     """Versions with the same embedder share one, so that a reload neither waits for it nor doubles its memory."""
+    # Unless it is told this before it is imported, ONNX Runtime reports on its use to its makers.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation

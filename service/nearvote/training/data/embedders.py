@@ -1,5 +1,6 @@
 """Gets the embedder that `--embedder` names, from a folder or from Hugging Face."""
 
+import os
 from pathlib import Path
 
 from nearvote.model.embedder import NEEDS_EXTRA, Embedder
@@ -30,6 +31,7 @@ def _in_folder(folder: Path) -> tuple[Path, Path]:
 
 
 def _downloaded(name: str) -> tuple[Path, Path]:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         from huggingface_hub import hf_hub_download
     except ImportError:
