@@ -154,6 +154,14 @@ def test_amounts_are_numbers_with_or_without_their_unit(fit, spelling, asked, ex
         model.predict([["3 lb", 0]])
 
 
+def test_feet_and_inches_are_a_number_of_inches(fit):
+    model, summary = fit(with_numbers([f"{4 + n // 12}'{n % 12}" for n in range(30)]))
+    assert (role_of(summary)["role"], role_of(summary)["reason"]) == ("number", 'in "inches"')
+    assert values_of(model, ["5'7", "5' 11\"", "6′0″", 70]) == [67, 71, 72, 70]
+    with pytest.raises(InvalidInputError, match="expected a number"):
+        model.predict([["5'12", 0]])
+
+
 def test_k_and_m_abbreviate_unless_every_cell_has_the_same(fit):
     model, _ = fit(with_numbers([f"€{n}.1{'KM'[n % 2]}" for n in range(29)] + ["€900"]))
     assert values_of(model, ["€1.1K", "€2M", "€900"]) == [1100, 2e6, 900]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from nearvote.model.features.amounts import AMOUNT, Amount, DecimalMarkError, split_amount, unit_key
+from nearvote.model.features.amounts import AMOUNT, FEET_AND_INCHES, Amount, DecimalMarkError, split_amount, unit_key
 from nearvote.model.features.cells import ANY_OTHER, GAP_MARKERS, MISSING, NUMBER
 from nearvote.model.features.moments import DURATION, MINUTES_FIRST, SPREADSHEET_DAY, TIME_OF_DAY
 from nearvote.model.features.number import NumberFeature
@@ -216,7 +216,7 @@ def _with_clock_format(found: Description, texts: pl.Series) -> Description:
 
 def _as_amounts(bare: pl.DataFrame, others: pl.DataFrame) -> tuple[Description, pl.DataFrame]:
     """As numbers, and the spellings that are then left over."""
-    dressed = others.filter(_TEXT.str.contains(AMOUNT))
+    dressed = others.filter(_TEXT.str.contains(f"{AMOUNT}|{FEET_AND_INCHES}"))
     amounts = {text: amount for text in dressed["text"] if (amount := split_amount(text))}
     units, abbreviated = _units(amounts, has_bare=len(bare) > 0)
     found = Description("number")

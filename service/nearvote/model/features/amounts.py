@@ -17,6 +17,9 @@ AMOUNT = (
 )
 """A stripped amount under either decimal mark."""
 
+FEET_AND_INCHES = r"""^(?P<feet>[0-9]{1,2}) ?['′’] ?(?P<inches>1[01]|0?[0-9]) ?(?:["″”]|'')?$"""
+"""A height such as 5'7", which is read as inches."""
+
 _LONGEST = 60
 _MATCH = re.compile(AMOUNT).match
 _SIGNS = {"": 1, "+": 1, "-": -1, "−": -1, "()": -1}
@@ -46,8 +49,11 @@ class Amount(NamedTuple):
 
 
 def split_amount(text: str) -> Amount | None:
-    if len(text) > _LONGEST or not (match := _MATCH(text)):
+    if len(text) > _LONGEST:
         return None
+    if not (match := _MATCH(text)):
+        height = re.match(FEET_AND_INCHES, text)
+        return Amount(1, str(12 * int(height["feet"]) + int(height["inches"])), "", "inches") if height else None
     sign = _SIGNS.get(match["before"] + match["inside"] + match["closed"] + match["after"])
     return None if sign is None else Amount(sign, match["digits"], match["currency"], match["suffix"])
 
