@@ -123,3 +123,10 @@ def test_min_score_gates_on_any_score(abalone):
     for bad, said in ("f1=1", "the names are accuracy"), ("accuracy", "NAME=VALUE"), ("rmse=1", "does not apply"):
         with pytest.raises(InvalidInputError, match=said):
             failures(bad)
+
+
+def test_a_slowly_changing_target_is_no_leak_through_the_date_that_validation_runs_forward_in(fit):
+    minutes = np.arange(4000)
+    table = pl.DataFrame({"at": (60_000 * minutes).astype("datetime64[ms]"), "x": minutes % 7, "y": minutes // 300 % 2})
+    assert "alone gives" not in notes_of(fit(table)[1])
+    assert '"at" alone gives' in notes_of(fit(table, split="random")[1])

@@ -37,8 +37,10 @@ def unexplained_shares(training: TrainingSet) -> Floats:
 
 
 def table_notes(training: TrainingSet, unexplained: Floats) -> list[str]:
-    names = training.data.schema.names
-    leaks = [names[place] for place in np.argsort(unexplained) if unexplained[place] <= 0.02 and len(names) > 1]
+    features, runs_forward = training.data.schema.features, training.splitter.times is not None
+    telling = [features[place] for place in np.argsort(unexplained) if unexplained[place] <= 0.02 and len(features) > 1]
+    # A target that changes slowly is the same at adjacent dates, but validation forward in time gains nothing by that.
+    leaks = [feature.name for feature in telling if not (feature.is_moment and runs_forward)]
     notes = [
         f"{quoted(name)} alone gives the target almost exactly. If it is not known when a prediction is needed, the "
         "scores will not hold; --ignore leaves it out."
