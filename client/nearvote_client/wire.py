@@ -158,4 +158,7 @@ def error_from(error: grpc.RpcError) -> errors.NearvoteError:
         if key == ROW_ERROR_TRAILER:
             fault = pb.RowError.FromString(value)
             return errors.InvalidRowError(fault.row, fault.feature, fault.problem)
-    return error_of(error.code().name, error.details() or "")
+    details = error.details() or ""
+    if details.startswith("failed to connect") and "Socket closed" in details:
+        details += "; if the server uses TLS, the client must too"
+    return error_of(error.code().name, details)

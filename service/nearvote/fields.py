@@ -12,9 +12,9 @@ Completer = Callable[[dict[str, Any]], dict[str, Any]]
 """Adds to the options that were given those that they refer to, such as the ones in a file."""
 
 
-def option(group: str, description: str, **rules: Any) -> Any:
-    """Declare an option; `group` is its heading in `--help`."""
-    return Field(description=description, json_schema_extra={"group": group}, **rules)
+def option(group: str, description: str, takes: str = "", **rules: Any) -> Any:
+    """Declare an option; `group` is its heading in `--help`, and `takes` what that shows for its value."""
+    return Field(description=description, json_schema_extra={"group": group, "takes": takes}, **rules)
 
 
 def validated(kind: type[M], values: dict[str, Any], in_python: bool = False) -> M:

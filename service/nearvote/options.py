@@ -89,28 +89,29 @@ class ReadOptions(BaseModel):
 
 
 class ClusterOptions(ReadOptions):
-    scheduler: Annotated[str | None, option("Scale", "Run on the Dask cluster at this address.")] = None
+    scheduler: Annotated[str | None, option("Cluster", "Run on the Dask cluster at this address.")] = None
 
 
 class ModelOptions(ClusterOptions):
     """The options of fitting that the scikit-learn estimators share."""
 
-    id: Annotated[str | None, option("Columns", "Identifies a row: carried through, never a feature.")] = None
-    ignore: Annotated[Names, option("Columns", "Leave this column out. Repeatable.")] = ()
-    categorical: Annotated[Names, option("Columns", "Use this column as a category. Repeatable.")] = ()
-    numeric: Annotated[Names, option("Columns", "Use this column as a number. Repeatable.")] = ()
-    text: Annotated[Names, option("Columns", "Use the words of this column. Repeatable.")] = ()
-    embed: Annotated[Names, option("Columns", "Use the meaning of this column's text. Repeatable.")] = ()
+    id: Annotated[str | None, option("Columns", "Identifies a row: carried through, never a feature.", "COL")] = None
+    ignore: Annotated[Names, option("Columns", "Leave this column out. Repeatable.", "COL")] = ()
+    categorical: Annotated[Names, option("Columns", "Use this column as a category. Repeatable.", "COL")] = ()
+    numeric: Annotated[Names, option("Columns", "Use this column as a number. Repeatable.", "COL")] = ()
+    text: Annotated[Names, option("Columns", "Use the words of this column. Repeatable.", "COL")] = ()
+    embed: Annotated[Names, option("Columns", "Use the meaning of this column's text. Repeatable.", "COL")] = ()
     embedder: Annotated[
         Annotated[str, BeforeValidator(str)] | None,
         option("Columns", "For --embed: a Hugging Face model, or a folder. By default Xenova/all-MiniLM-L6-v2."),
     ] = None
-    show: Annotated[Names, option("Columns", "Return this column's cells with each neighbour. Repeatable.")] = ()
+    show: Annotated[Names, option("Columns", "Return this column's cells with each neighbour. Repeatable.", "COL")] = ()
     within: Annotated[
-        str | None, option("Columns", "Take neighbours only from rows with the same value here, such as a tenant.")
+        str | None,
+        option("Columns", "Take neighbours only from rows with the same value here, such as a tenant.", "COL"),
     ] = None
     optional: Annotated[
-        Names, option("Columns", "Accept missing values here although training had none. Repeatable.")
+        Names, option("Columns", "Accept missing values here although training had none. Repeatable.", "COL")
     ] = ()
     case: Annotated[
         Literal["ignore", "keep"] | None, option("Columns", "Whether Yes and yes are one level. By default they are.")
@@ -131,7 +132,9 @@ class ModelOptions(ClusterOptions):
     feature_weight: Annotated[
         NamedNumbers, option("Neighbours", "COLUMN=WEIGHT: multiply that column's part in the distance. Repeatable.")
     ] = ()
-    metric: Annotated[Metric | None, option("Neighbours", "By default euclidean, or cosine for text alone.")] = None
+    metric: Annotated[
+        Metric | None, option("Neighbours", "By default euclidean, or cosine for only texts or vectors.")
+    ] = None
     weights: Annotated[
         Literal["uniform", "distance"] | None, option("Neighbours", "How votes count. By default uniform.")
     ] = None
@@ -146,18 +149,20 @@ class ModelOptions(ClusterOptions):
     seed: Annotated[int, option("Validation", "The same seed gives the same model.", ge=0, lt=2**32)] = 0
     test_fraction: Annotated[float, option("Validation", "The share of rows held out. 0 keeps all.", ge=0, lt=1)] = 0.2
     refit: Annotated[bool, option("Validation", "After testing, add the test rows to the model.")] = False
-    time: Annotated[str | None, option("Validation", "Validate forward in time by this column.")] = None
+    time: Annotated[str | None, option("Validation", "Validate forward in time by this column.", "COL")] = None
     split: Annotated[
         Literal["auto", "random"], option("Validation", "auto validates a table in date order forward in time.")
     ] = "auto"
     group: Annotated[
-        str | None, option("Validation", "Keep rows that share this column on one side of every split.")
+        str | None, option("Validation", "Keep rows that share this column on one side of every split.", "COL")
     ] = None
-    subgroup: Annotated[Names, option("Validation", "Report scores for each value of this column. Repeatable.")] = ()
+    subgroup: Annotated[
+        Names, option("Validation", "Report scores for each value of this column. Repeatable.", "COL")
+    ] = ()
 
     tune: Annotated[
         Literal["k", "full", "learned"],
-        option("Model choice", "full also searches metric, vote and feature weights. learned is the most accurate."),
+        option("Start here", "learned is the most accurate. full also tries other distances, scales and weights."),
     ] = "k"
     positive: Annotated[
         Label | None, option("Model choice", "Of two classes, the one to find. By default the rarer.")
@@ -165,7 +170,7 @@ class ModelOptions(ClusterOptions):
     model: Annotated[Literal[Algorithm, "best"], option("Model choice", "The kind of model to save.")] = "knn"
     compare: Annotated[
         bool,
-        option("Model choice", "Rank k-NN beside boosted trees, linear models and others."),
+        option("Start here", "Rank k-NN beside boosted trees, linear models and others."),
     ] = False
 
     calibrate: Annotated[bool, option("Decisions", "Turn scores into calibrated probabilities.")] = False
@@ -200,9 +205,13 @@ class ModelOptions(ClusterOptions):
 
 
 class FitOptions(ModelOptions):
-    target: Annotated[str, option("Start here", "The column to predict. Without a header, columns are c1, c2, ...")]
+    target: Annotated[
+        str, option("Start here", "The column to predict. Without a header, columns are c1, c2, ...", "COL")
+    ]
     task: Annotated[Task | None, option("Columns", "By default, inferred from the target.")] = None
-    sample_weight: Annotated[str | None, option("Columns", "The column that says how much each row counts.")] = None
+    sample_weight: Annotated[str | None, option("Columns", "The column that says how much each row counts.", "COL")] = (
+        None
+    )
     test: Annotated[Any, option("Validation", "Test on this table instead of a hold-out.")] = None
     score: Annotated[
         ScoreName | None, option("Model choice", "What every search optimises. By default accuracy or rmse.")

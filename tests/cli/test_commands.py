@@ -3,9 +3,11 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -57,7 +59,18 @@ def test_help_imports_nothing_heavy_and_puts_the_essentials_first(run):
     assert not {line.rpartition("|")[2].strip() for line in imports.stderr.splitlines()} & {"numpy", "pydantic", "grpc"}
     assert all(f"Usage: nearvote {name}" in run(name, "--help") for name in COMMANDS)
     first = run("train", "--help").partition("Columns:")[0]
-    assert (first.count("\n  --"), "TABLE" in first, "--target" in first, "--out" in first) == (2, True, True, True)
+    assert re.findall(r"\n  (--\w+)", first) == ["--target", "--out", "--tune", "--compare"]
+    assert first.startswith("Usage: nearvote train [OPTIONS] TABLE\n")
+
+
+def test_a_confusion_matrix_too_wide_for_a_terminal_becomes_its_commonest_mistakes(run):
+    chance = np.random.default_rng(0)
+    codes = chance.integers(20, size=2000)
+    labels = [f"a rather long name of class {code}" for code in codes]
+    pl.DataFrame({"x": codes + chance.normal(size=2000) / 2, "y": labels}).write_csv("t.csv")
+    mistakes = run("train", "t.csv", "--target", "y", "--out", "m").partition("commonest mistakes")[2].split("\n\n")[0]
+    assert mistakes.count("a rather long name") == 20
+    assert max(map(len, mistakes.splitlines())) < 100
 
 
 def test_train_explains_itself(run):

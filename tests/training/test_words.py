@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 import nearvote
 import oracle
+from nearvote.commands.predict import TablePrediction
 from nearvote.model.features.term_counts import count_terms
+from nearvote.options import PredictOptions
 from nearvote_client import InvalidInputError
 
 LANGUAGES = {
@@ -51,6 +53,8 @@ def test_a_text_of_unknown_words_is_flagged_and_seen_by_drift(train):
     answer = model.predict([["Ваша карта заблокирована, перейдите по ссылке today"], ["xkqj vbnm"], ["my card lost"]])
     assert answer.unseen == {0: ["message"], 1: ["message"]}
     assert answer.needs_review[:2].all()
+    [written] = TablePrediction(pl.DataFrame({"message": ["xkqj", "my card"]}), PredictOptions(model=result["out"]))
+    assert written["unseen"].to_list() == ["message", None]
     drifts = [
         nearvote.evaluate(messages(each, 400, seed=1), model=result["out"])["drift"] for each in ("English", "Thai")
     ]

@@ -20,7 +20,7 @@ TableFile = Annotated[str, typer.Argument(metavar="TABLE", help="A file, or - fo
 Version = Annotated[str | None, typer.Option(help="A version such as v3, instead of the current one.")]
 
 _METAVARS: dict[Any, str | None] = {bool: None, int: "N", float: "X", Path: "PATH"}
-_GROUP_ORDER = {"Start here": -1, "Reading the file": 1, "Scale": 1}
+_GROUP_ORDER = {"Start here": -1, "Reading the file": 1, "Cluster": 1}
 """The other groups come between these, in the order of their options."""
 
 
@@ -36,7 +36,7 @@ def with_options(
             given = {name: value for name in kind.model_fields if (value := values.pop(name)) not in (None, [])}
             command(options=validated(kind, complete(given)), **values)
 
-        fields = sorted(kind.model_fields.items(), key=lambda pair: _GROUP_ORDER.get(_group(pair[1]), 0))
+        fields = sorted(kind.model_fields.items(), key=lambda pair: _place_in_help(pair[1]))
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *starmap(_flag, fields))]
         parameters.sort(key=lambda parameter: parameter.annotation is Json)
@@ -47,8 +47,12 @@ def with_options(
     return decorate
 
 
-def _group(field: FieldInfo) -> str:
-    return field.json_schema_extra["group"]  # type: ignore[index, return-value]
+def _place_in_help(field: FieldInfo) -> tuple[int, bool]:
+    return _GROUP_ORDER.get(_declared(field, "group"), 0), not field.is_required()
+
+
+def _declared(field: FieldInfo, key: str) -> str:
+    return field.json_schema_extra[key]  # type: ignore[index, return-value]
 
 
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
@@ -56,9 +60,12 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     metavar = "|".join(get_args(kind)) if get_origin(kind) is Literal else _METAVARS.get(kind, "TEXT")
     if kind is bool and field.default is not False:
         flag = f"{flag}/--no-{flag[2:]}"
-    if kind is not bool and not field.is_required() and field.default not in (None, (), ""):
+    if field.is_required():
+        text = f"{text} Required."
+    elif kind is not bool and field.default not in (None, (), ""):
         text = f"{text} Default: {field.default}."
-    option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=_group(field), show_default=False)
+    metavar, group = _declared(field, "takes") or metavar, _declared(field, "group")
+    option = typer.Option(flag, help=text, metavar=metavar, rich_help_panel=group, show_default=False)
     parsed = kind if kind in (bool, list[str]) else str  # pydantic converts the rest, and words the errors
     annotation = Annotated[parsed | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -26,6 +26,14 @@ COMMANDS = {
 }
 """Each command's module and summary. Only the one that is run gets imported, which keeps `--help` quick."""
 
+_EXAMPLES = {
+    "train": "Example: nearvote train churn.csv --target churned --out models/churn",
+    "predict": "Example: nearvote predict new.csv --model models/churn --out answers.csv",
+    "evaluate": "Example: nearvote evaluate march.csv --model models/churn",
+    "serve": "Example: nearvote serve models/churn --http-port 8080",
+}
+"""Each ends its command's help, where it stays on the screen however many options come before it."""
+
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
@@ -40,11 +48,12 @@ def main() -> None:
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_general_options)
     for name, (module, summary) in COMMANDS.items():
         command = getattr(import_module(f"nearvote.cli.{module}"), name) if sys.argv[1:2] == [name] else lambda: None
-        app.command(name, help=summary, short_help=summary, cls=GroupedHelp)(command)
+        app.command(name, help=summary, short_help=summary, epilog=_EXAMPLES.get(name), cls=GroupedHelp)(command)
     try:
         app(prog_name="nearvote")
     except NearvoteError as error:

@@ -20,6 +20,7 @@ from nearvote.results import (
 
 _MOST_LISTED = 30
 _CURVE_POINTS = 10
+_WIDEST_MATRIX, _MOST_MISTAKES = 100, 10
 
 
 def score_text(name: str, value: float | None) -> str:
@@ -61,7 +62,8 @@ def _show_retraining(retraining: Retraining) -> None:
 
 def show_results(result: Summary) -> None:
     what = f"{len(result['classes']):,} classes" if result["classes"] else "a quantity"
-    say(f"{result['rows']:,} rows, {len(result['features']):,} features; predicting {result['target']} ({what})")
+    features = "1 feature" if len(result["features"]) == 1 else f"{len(result['features']):,} features"
+    say(f"{result['rows']:,} rows, {features}; predicting {result['target']} ({what})")
     _show_columns(result["columns"])
     if result["cv"]["k"]:
         _show_curve(result["cv"])
@@ -89,7 +91,8 @@ def show_next_step(result: TrainResult, directory: Path) -> None:
     folder = shlex.quote(str(directory))
     command = f"serve {folder}" if result["promoted"] else f"promote {folder} {result['version']}"
     say(f"Report: {result['report']}")
-    say(f"Next:   nearvote {command}")
+    if result["promoted"] or not (result["retraining"] and result["retraining"]["objections"]):
+        say(f"Next:   nearvote {command}")
 
 
 def show_evaluation(result: EvaluateResult) -> None:
@@ -112,21 +115,32 @@ def _show_scores(card: Scorecard, at_training: Scorecard) -> None:
     show_table(["", "model", "95% interval", baseline, "at training" if at_training["rows"] else ""], lines)
 
     if "confusion" in card:
-        section("Confusion matrix (rows are actual, columns predicted) and recall")
-        labels, recall = card["confusion"]["labels"], card["recall"]
-        rows = zip(labels, card["confusion"]["counts"], strict=True)
-        matrix = (
-            [label, *counts, share(recall[label]) if label in recall else ""]
-            for label, counts in rows
-            if label != ANOTHER
-        )
-        show_table(["", *labels, "recall"], matrix)
-
+        _show_confusion(card)
     for column, groups in card.get("subgroups", {}).items():
         section(f"By {column}")
         figures = _figures_in(groups[0])
         body = ([each["group"], each["rows"], *(_text(figure, each) for figure in figures)] for each in groups)
         show_table(["", "rows", *(figure.title for figure in figures)], body)
+
+
+def _show_confusion(card: Scorecard) -> None:
+    """A matrix that would be too wide for a terminal gives way to its largest entries."""
+    labels, counts = card["confusion"]["labels"], card["confusion"]["counts"]
+    recall = {label: share(value) for label, value in card["recall"].items()}
+    rows = [(label, row) for label, row in zip(labels, counts, strict=True) if label != ANOTHER]
+    if sum(max(len(label), 3) + 2 for label in labels) <= _WIDEST_MATRIX:
+        section("Confusion matrix (rows are actual, columns predicted) and recall")
+        return show_table(["", *labels, "recall"], ([label, *row, recall.get(label, "")] for label, row in rows))
+    mistakes = [
+        (count, actual, predicted)
+        for actual, row in rows
+        for predicted, count in zip(labels, row, strict=True)
+        if count and predicted != actual
+    ]
+    commonest = sorted(mistakes, key=lambda mistake: -mistake[0])[:_MOST_MISTAKES]
+    section("The commonest mistakes (--json has the whole confusion matrix)")
+    lines = ([actual, predicted, count, recall.get(actual, "")] for count, actual, predicted in commonest)
+    show_table(["actual", "predicted", "rows", "recall"], lines, left=2)
 
 
 def _figures_in(scores: Scores) -> list[Figure]:

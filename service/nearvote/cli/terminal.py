@@ -15,15 +15,25 @@ _QUIET_SECONDS = 2.0
 class GroupedHelp(TyperCommand):
     """Lists options under their headings. Typer does that only with Rich, which is slow to import."""
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (each for each in self.get_params(ctx) if each.param_type_name == "argument")
+        return ["[OPTIONS]", *(_plain_name(each) if each.required else f"[{_plain_name(each)}]" for each in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
-                usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+                usual = "Options"
+                if parameter.param_type_name == "argument":  # Typer would add its Python type.
+                    usual, record = "Arguments", (_plain_name(parameter), record[1])
                 groups.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(record)
         for heading, records in groups.items():
             with formatter.section(heading):
                 formatter.write_dl(records)
+
+
+def _plain_name(argument: Any) -> str:
+    return argument.metavar or argument.name.upper()
 
 
 def printable(text: object) -> str:

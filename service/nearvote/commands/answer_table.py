@@ -84,7 +84,7 @@ def _columns(prediction: Prediction, schema: Schema) -> dict[str, Any]:
     }
     if prediction.classes:  # A file gets each label as the training table wrote it, such as 007 or True.
         columns["prediction"] = pl.Series(prediction.classes).gather(prediction.winners)
-    if schema.has_levels.any():
+    if schema.can_be_unseen.any():
         columns["unseen"] = pl.Series(unseen.tolist(), dtype=pl.String).replace("", None)
     if prediction.in_set.size:
         columns["label_set"] = _label_sets(prediction)

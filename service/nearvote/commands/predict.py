@@ -11,6 +11,7 @@ from nearvote.commands.answer_table import Answered, Layout, frame_of
 from nearvote.commands.batches import Batch, answer_batches, answer_rows, batches_of
 from nearvote.model.features.kinds import FEATURE_KINDS
 from nearvote.model.features.schema import Schema
+from nearvote.model.features.text import TextFeature
 from nearvote.options import PredictOptions
 from nearvote.tables import Source
 from nearvote.training.data.columns import naming_lines, rows_despite_bad_cells, rows_from
@@ -107,5 +108,7 @@ def _schema_of(info: ModelInfo) -> Schema:
         if each.kind not in FEATURE_KINDS:
             raise InvalidInputError(f"the server's model has a feature of the kind {each.kind!r}; upgrade nearvote")
         feature = FEATURE_KINDS[each.kind](**asdict(each))
+        if isinstance(feature, TextFeature):  # Only a model of format 1 has no coverage.
+            feature = replace(feature, is_format_1=not info.coverage)
         features.append(replace(feature, date_format=each.date_format or None))
     return Schema(tuple(features), tuple(info.columns), "," if info.decimal == "," else ".")

@@ -36,12 +36,18 @@ def judge(trained: Trained, manifest: Manifest, current: Model) -> Retraining:
 def changed_options(trained: Trained, manifest: Manifest) -> list[str]:
     before, after = recorded_options(manifest.provenance.options), trained.provenance.options
     changes = [
-        f"{name.replace('_', '-')} was {before.get(name, 'unset')} and is {after.get(name, 'unset')}"
+        f"{name.replace('_', '-')} was {_spelled(before.get(name))} and is {_spelled(after.get(name))}"
         for name in dict.fromkeys([*before, *after])
         if name != "target" and before.get(name) != after.get(name)
     ]
     hint = "; --same-options repeats the earlier ones" if before.keys() - after.keys() else ""
     return [f"The options differ from those of {manifest.version}: {', '.join(changes)}{hint}."] if changes else []
+
+
+def _spelled(option: object) -> str:
+    if isinstance(option, list):
+        return listing(option) if option else "unset"
+    return "unset" if option is None else str(option)
 
 
 def accepting_the_same_gaps(new: Model, current: Model) -> Model:

@@ -182,7 +182,10 @@ class Scorer:
             raise InvalidInputError(f"{source} has no row with a target")
         if self._unseen_labels.total() == self.rows:
             theirs, ours = self._listed_unseen_labels(), ", ".join(map(quoted, self._classes[:10]))
-            raise InvalidInputError(f"{source} shares no label with training: it has {theirs}, and training has {ours}")
+            raise InvalidInputError(
+                f"{source} shares no label with training: it has {theirs}, and training has {ours}; "
+                "spell its labels as training does"
+            )
 
     def _listed_unseen_labels(self) -> str:
         return ", ".join(f"{quoted(label)} ({count:,})" for label, count in self._unseen_labels.most_common(10))

@@ -23,7 +23,13 @@ class ServeOptions(BaseSettings):
         int | None, option("Network", "Also serve HTTP and JSON here. 0 picks a free port.", ge=0, le=65535)
     ] = None
     health_port: Annotated[
-        int | None, option("Network", "A second port, without TLS, for health only.", ge=1, le=65535)
+        int | None,
+        option(
+            "Network",
+            "A second gRPC port for health probes, without TLS. Under TLS it answers only those.",
+            ge=1,
+            le=65535,
+        ),
     ] = None
 
     allow_neighbors: Annotated[

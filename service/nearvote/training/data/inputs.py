@@ -74,7 +74,7 @@ def prepare(source: Source, options: FitOptions, erasures: Erasures | None = Non
     roles = assign_roles(table, target, options)
     schema = Schema(tuple(role.feature for role in roles if role.feature), tuple(table.columns), table.decimal)
     notes = list(table.notes)
-    if not options.task:
+    if not options.task and table.kind(target.feature.name) != "category":
         what, other = ("classes", "regress") if target.task == "classify" else ("a quantity", "classify")
         name = quoted(target.feature.name)
         notes.append(f"{name} looks like {what}, so the task is {target.task}; --task {other} overrides that.")
