@@ -66,7 +66,9 @@ else:
 class ReadOptions(BaseModel):
     """Settles what a file leaves in doubt. Unset means: work it out from the file."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True
+    )  # A command uses just one of these classes.
 
     header: Annotated[bool | None, option("Reading the file", "Whether the first row names the columns.")] = None
     separator: Annotated[str | None, option("Reading the file", "One character, or 'tab' or 'space'.")] = None

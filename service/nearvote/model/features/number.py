@@ -32,7 +32,7 @@ class ScaledFeature(Feature):
         if missing.all():
             return FittedFeature(self, weight=0.0)
         # If no training row needs the median, that of some evenly spaced rows will do, and is quicker.
-        fill = float(np.median(values[~missing] if missing.any() else values[:: 1 + len(values) // _MEDIAN_ROWS]))
+        fill = _median(values[~missing] if missing.any() else values[:: 1 + len(values) // _MEDIAN_ROWS])
         values[missing] = fill
         if is_constant(values) or not (std := float(values.std())):
             return FittedFeature(self, fill, float(values[0]), weight=0.0)
@@ -92,6 +92,12 @@ class NumberFeature(ScaledFeature):
 
     def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
         return replace(super().as_found_in(column, read), float32=column.is_float32)
+
+
+def _median(values: Floats) -> float:
+    """As `numpy.median`, whose checks take most of the time on a small table."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def _median_and_spread(values: Floats) -> tuple[float, float]:

@@ -38,7 +38,7 @@ class LevelBits(NamedTuple):
     """Nodes x LANES: a little less than the summed costs of the set bits, of the row with the least."""
 
     def other_columns(self, width: int) -> Ints:
-        return np.setdiff1d(np.arange(width), self.columns)
+        return np.delete(np.arange(width), self.columns[self.columns >= 0])
 
     def words_of(self, vectors: Float32s, rows: Ints) -> Words | None:
         """Rows x words, or None if any of the rows has a value in these columns that a bit cannot stand for."""

@@ -17,7 +17,8 @@ from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.principal_axes import principal_axes
 from nearvote.model.search.distance import StoredPoints
-from nearvote.model.search.lanes import LANES
+from nearvote.model.search.lanes import LANES, load, repeat, smallest
+from nearvote.model.search.leaf_order import order_of_leaves
 from nearvote.model.search.level_bits import LevelBits, Words
 from nearvote.model.threads import map_blocks
 
@@ -57,12 +58,10 @@ def build_tree(points: StoredPoints, levels: LevelBits) -> tuple[Tree, LevelBits
     axes = _widest_features(sample) if manhattan else principal_axes(sample - center, _MOST_AXES)
     axes = np.ascontiguousarray(axes.T)
     coordinates, remainders = project(manhattan, points.vectors, rows, columns, center, axes, threads=None)
-    ranks = levels.ranks_of(words, float((sample @ axes[0]).var())) if words.size else None
-    order = _order_of_leaves(coordinates[:, :_BOX_AXES].copy(), ranks)
+    ranks = levels.ranks_of(words, float((sample @ axes[0]).var())) if words.size else np.empty(0, np.int64)
+    order = order_of_leaves(coordinates[:, :_BOX_AXES].copy(), ranks)
     coordinates = _axis_by_axis(coordinates, np.inf, order)
-    head = coordinates[:, :_BOX_AXES]
-    lows = _nested(head.min(axis=2), np.minimum, np.inf)
-    highs = _nested(head.max(axis=2, where=np.isfinite(head), initial=-np.inf), np.maximum, -np.inf)
+    lows, highs = _boxes(coordinates, len(rows))
     tree = Tree(
         center,
         axes,
@@ -74,6 +73,14 @@ def build_tree(points: StoredPoints, levels: LevelBits) -> tuple[Tree, LevelBits
         np.cumsum([0, *map(len, lows[:-1])]),
     )
     return tree, _with_boxes(levels, words, order) if words.size else levels
+
+
+def _boxes(coordinates: Float32s, row_count: int) -> tuple[list[Float32s], list[Float32s]]:
+    """The low and the high corners, level by level."""
+    lows, highs = np.empty((2, len(coordinates), min(coordinates.shape[1], _BOX_AXES)), np.float32)
+    _bound_leaves(coordinates, lows, highs)
+    highs[-1] = coordinates[-1, :_BOX_AXES, : 1 + (row_count - 1) % LANES].max(axis=1)  # It leaves out the padding.
+    return _nested(lows, np.minimum, np.inf), _nested(highs, np.maximum, -np.inf)
 
 
 def _with_boxes(levels: LevelBits, words: Words, order: Ints) -> LevelBits:
@@ -90,26 +97,12 @@ def _widest_features(sample: Floats) -> Floats:
     return (np.arange(sample.shape[1])[:, np.newaxis] == widest).astype(np.float64)
 
 
-def _order_of_leaves(head: Float32s, ranks: Ints | None) -> Ints:
-    """Split along the widest axis again and again, reordering `head` in place. Any `ranks` count before the axis.
-
-    The left part is always a power of two of leaves, so that leaves and nodes are runs of the final order.
-    """
-    order, size = np.arange(len(head)), LANES << ((len(head) - 1) // LANES).bit_length()
-    while size > LANES:
-        whole = len(order) // size * size
-        for part, length in ((slice(0, whole), size), (slice(whole, None), len(order) - whole)):
-            if len(order[part]) and length > size // 2:
-                runs = head[part].reshape(-1, length, head.shape[1])
-                widest = runs[:, :: -(-length // 32)].var(axis=1, dtype=np.float64).argmax(axis=1)
-                keys = runs[np.arange(len(runs)), :, widest]
-                if ranks is not None:  # The arctangent keeps the axis's order, and spans less than a step of rank.
-                    keys = 4.0 * ranks[order[part]].reshape(keys.shape) + np.arctan(keys)
-                moves = np.argpartition(keys, size // 2, axis=1)
-                moves = (moves + length * np.arange(len(runs))[:, np.newaxis]).ravel()
-                head[part], order[part] = head[part].take(moves, axis=0), order[part].take(moves)
-        size //= 2
-    return order
+@kernel(reads("float32", 3), writes("float32", 2), writes("float32", 2))
+def _bound_leaves(coordinates: Float32s, lows: Float32s, highs: Float32s) -> None:
+    for leaf in range(len(lows)):
+        for axis in range(lows.shape[1]):
+            along = load(coordinates[leaf, axis])
+            lows[leaf, axis], highs[leaf, axis] = smallest(along), -smallest(repeat(0) - along)
 
 
 def _axis_by_axis(matrix: Any, padding: float, order: Ints | None = None) -> Any:

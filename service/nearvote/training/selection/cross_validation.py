@@ -19,7 +19,7 @@ from nearvote.model.predictors.vote import Vote
 from nearvote.model.search import Search
 from nearvote.model.search.distance import SearchResult
 from nearvote.model.threads import map_blocks
-from nearvote.training.data.splits import Split, sample_of
+from nearvote.training.data.splits import sample_of
 from nearvote.training.data.training_set import TrainingSet
 from nearvote.training.fit.knn import Insights, Space, VoteRule, fit_neighborhood, vote_of
 from nearvote.training.runner import Progress, Runner
@@ -38,10 +38,6 @@ class Sample(NamedTuple):
     rows: Ints
     nearest: SearchResult
 
-    @classmethod
-    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
-        return cls(np.concatenate([part.rows for part in parts]), _joined([part.nearest for part in parts]))
-
 
 @dataclass(frozen=True, eq=False)
 class Curve:
@@ -56,11 +52,13 @@ class Curve:
     """Ks x actual x predicted, over `shown_classes`."""
     nearest: Floats
     """Each held-out row's distance to its nearest training row."""
-    sample: Sample
+    samples: list[Sample]
 
 
 class _Fold(NamedTuple):
-    split: Split
+    train_rows: Ints
+    """The number of each in the training set, and then the -1 that a missing neighbour keeps."""
+    test_rows: Ints
     search: Search
     votes: list[Vote]
     """One for each rule, at the largest k."""
@@ -82,12 +80,9 @@ class _Counts(NamedTuple):
         return _Counts._make(map(operator.add, self, other))
 
 
-def _joined(blocks: Sequence[SearchResult]) -> SearchResult:
-    return SearchResult(*map(np.concatenate, zip(*blocks, strict=True)))
-
-
 def search_all(search: Search, queries: Points, k: int, threads: int | None = None) -> SearchResult:
-    return _joined(map_blocks(lambda block: search.nearest(queries.take(block), k), len(queries), threads))
+    blocks = map_blocks(lambda block: search.nearest(queries.take(block), k), len(queries), threads)
+    return SearchResult(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +126,11 @@ class CrossValidation:
                 folds.append(reduce(_Counts.plus, (next(counted) for _ in range(count))))
                 done += count
             nearest = np.concatenate([block for fold in folds for block in fold.nearest])
-            sample = Sample.joined([block for fold in folds for block in fold.samples])
+            samples = [block for fold in folds for block in fold.samples]
             for place, rule in enumerate(rules):
                 scores = np.array([score.finish(fold.for_score[place]) for fold in folds])
                 confusion = np.sum([fold.confusion[place] for fold in folds], axis=0)
-                curves.append(Curve(space, rule, ks, scores, confusion, nearest, sample))
+                curves.append(Curve(space, rule, ks, scores, confusion, nearest, samples))
         return curves
 
     def estimates(self, curve: Curve, insights: Sequence[Any], k: int) -> list[Estimate]:
@@ -161,9 +156,8 @@ class _FoldFitter:
         encoder, projection, search = fit_neighborhood(data, options, self.space, insights, self.k, _SMALL_FOLD)
         votes = [vote_of(data, options, self.k, rule) for rule in self.rules]
         queries = projection.apply(encoder.points_of(training.data.rows.take(test)))
-        return _Fold(
-            Split(train, test), search, votes, queries, training.data.targets[test], search.visiting_order(queries)
-        )
+        targets, order = training.data.targets[test], search.visiting_order(queries)
+        return _Fold(np.append(train, -1), test, search, votes, queries, targets, order)
 
 
 def _estimate(fold: _Fold, threads: int | None) -> Estimate:
@@ -212,7 +206,7 @@ class _Counter:
                 confusion.append(np.zeros(0, np.int64))
             else:
                 confusion.append(confusion_of(targets, answers, self.shown))
-        kept, (train, test) = rows % self.sample_step == 0, fold.split
-        neighbors = np.where(nearest.rows[kept] < 0, -1, train[nearest.rows[kept]])
-        sample = Sample(test[rows[kept]], SearchResult(neighbors, nearest.distances[kept]))
+        kept = np.flatnonzero(rows % self.sample_step == 0)
+        neighbors = fold.train_rows.take(nearest.rows.take(kept, axis=0))
+        sample = Sample(fold.test_rows[rows[kept]], SearchResult(neighbors, nearest.distances.take(kept, axis=0)))
         return _Counts(np.array(for_score), np.array(confusion), [nearest.distances[:, 0].copy()], [sample])

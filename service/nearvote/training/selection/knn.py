@@ -82,13 +82,14 @@ class KnnCandidate:
 
 
 def _held_out(training: TrainingSet, curve: Curve, k: int) -> Iterator[HeldOut]:
-    """The votes on the curve's sample, in blocks that bound the memory for many classes."""
-    data, (rows, nearest) = training.data, curve.sample
+    """The votes on the curve's samples, in blocks that bound the memory for many classes."""
+    data = training.data
     vote, step = vote_of(data, training.options, k, curve.rule), block_rows(len(data.classes))
     share = float(np.mean([len(fold.train) for fold in training.folds])) / len(data)
-    for block in (slice(start, start + step) for start in range(0, len(rows), step)):
-        own = SearchResult(nearest.rows[block], nearest.distances[block])
-        yield HeldOut(data.targets[rows[block]], vote.tally(own, k), _nearest_among_all(own.distances, share))
+    for rows, nearest in curve.samples:
+        for block in (slice(start, start + step) for start in range(0, len(rows), step)):
+            own = SearchResult(nearest.rows[block], nearest.distances[block])
+            yield HeldOut(data.targets[rows[block]], vote.tally(own, k), _nearest_among_all(own.distances, share))
 
 
 def _nearest_among_all(distances: Floats, share: float) -> Floats:
