@@ -34,7 +34,7 @@ _EXAMPLES = {
 }
 """Each ends its command's help, where it stays on the screen however many options come before it."""
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
 """`/v1/predict`: plain JSON rows in, a JSON object for each row out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
@@ -140,16 +141,14 @@ def _answers(prediction: Prediction) -> list[Answer]:
 
 
 def _neighbors(near: Neighbors) -> list[list[Neighbor]]:
-    """The lists of `as_lists` are the shortest, so `map` stops at a row's last real neighbour."""
-    fields: list[Any] = [
-        near.as_lists(near.rows),
-        near.distances.tolist(),
-        near.targets.tolist(),
-        near.weights.tolist(),
+    """They are made in one flat list, which is quicker than a loop for each row."""
+    fields: list[Iterable[Any]] = [
+        matrix.ravel().tolist() for matrix in (near.rows, near.distances, near.targets, near.weights)
     ]
-    by_row = [list(map(Neighbor, *own)) for own in zip(*fields, *([near.ids] if near.ids else []), strict=True)]
-    for name, matrix in near.shown.items():
-        for neighbor, cell in zip(chain.from_iterable(by_row), matrix[near.rows >= 0].tolist(), strict=True):
-            neighbor.shown = neighbor.shown or {}
-            neighbor.shown[name] = cell
-    return by_row
+    if near.ids or near.shown:
+        fields.append(chain.from_iterable(near.ids) if near.ids else repeat(None))
+    if near.shown:
+        cells = zip(*(matrix.ravel().tolist() for matrix in near.shown.values()), strict=True)
+        fields.append(map(dict, map(zip, repeat(tuple(near.shown)), cells)))
+    flat, width = list(map(Neighbor, *fields)), near.rows.shape[1]
+    return [flat[row * width : row * width + count] for row, count in enumerate(near.counts)]
