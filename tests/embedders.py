@@ -11,10 +11,14 @@ WORDS = ["[UNK]", *FILLERS, *" ".join(TOPICS.values()).split()]
 WORD_VECTORS = np.random.default_rng(0).normal(size=(len(WORDS), 24)).astype(np.float32)
 
 
-def write_embedder(folder):
+def write_embedder(folder, quantized=False):
     """A real ONNX model and tokenizer, in which each word has a random vector."""
+    nodes = [helper.make_node("Gather", ["vectors", "input_ids"], ["exact" if quantized else "last_hidden_state"])]
+    if quantized:
+        nodes.append(helper.make_node("DynamicQuantizeLinear", ["exact"], ["bytes", "scale", "zero"]))
+        nodes.append(helper.make_node("DequantizeLinear", ["bytes", "scale", "zero"], ["last_hidden_state"]))
     graph = helper.make_graph(
-        [helper.make_node("Gather", ["vectors", "input_ids"], ["last_hidden_state"])],
+        nodes,
         "words",
         [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["rows", "tokens"])],
         [helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, ["rows", "tokens", 24])],

@@ -17,6 +17,7 @@ from nearvote.commands.predict import TablePrediction
 from nearvote.model.embedder import MOST_TOKENS, Embedder
 from nearvote.options import PredictOptions
 from nearvote.store.manifest import DamagedModelError
+from nearvote.training.data.embedders import embedder_named
 from nearvote_client import Client, InvalidInputError
 from samples import ABALONE_ROWS, assert_same
 from servers import call_http, serving, serving_both
@@ -145,6 +146,11 @@ def test_an_unusable_embedder_is_named(fit, embedder, tmp_path):
         fit(tickets(30), embed="message", embedder=tmp_path)
     with pytest.raises(InvalidInputError, match="--embedder needs --embed"):
         fit(tickets(30), embedder=embedder)
+
+
+def test_a_quantised_embedder_gives_a_text_the_same_bits_in_any_batch(tmp_path):
+    embedder, texts = embedder_named(str(write_embedder(tmp_path, quantized=True))), WORDS[1:]
+    np.testing.assert_array_equal(embedder.embed(texts), [embedder.embed([text])[0] for text in texts])
 
 
 def test_onnx_runtime_is_told_to_send_no_telemetry_before_it_is_imported(embedder):

@@ -27,6 +27,8 @@ class _Runtime(NamedTuple):
     tokenizer: Any
     inputs: list[str]
     output: str
+    mixes_rows: bool
+    """A dynamically quantised model rounds by the largest value in the whole batch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +57,10 @@ class Embedder:
             return _run(runtime, np.array(tokens))
         for row, own in enumerate(tokens):
             by_length[len(own)].append(row)
-        batches = [
-            rows[start : start + _TOKENS_AT_ONCE // length]
-            for length, rows in by_length.items()
-            for start in range(0, len(rows), _TOKENS_AT_ONCE // length)
-        ]
+        batches = []
+        for length, rows in by_length.items():
+            size = 1 if runtime.mixes_rows else _TOKENS_AT_ONCE // length
+            batches += [rows[start : start + size] for start in range(0, len(rows), size)]
 
         def embed_batches(block: slice) -> Float32s:
             return np.concatenate([_run(runtime, np.array([tokens[row] for row in rows])) for rows in batches[block]])
@@ -86,9 +87,10 @@ def _runtime_of(onnx: bytes, tokenizer_json: bytes) -> _Runtime:
     session = onnxruntime.InferenceSession(onnx, settings, providers=["CPUExecutionProvider"])
     tokenizer = Tokenizer.from_str(tokenizer_json.decode())
     tokenizer.padding, tokenizer.truncation = None, Truncation(MOST_TOKENS)
+    inputs = [each.name for each in session.get_inputs()]
     outputs = [each.name for each in session.get_outputs()]
     output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-    return _Runtime(session, tokenizer.compile(), [each.name for each in session.get_inputs()], output)
+    return _Runtime(session, tokenizer.compile(), inputs, output, b"DynamicQuantize" in onnx)
 
 
 def _tokens_of(runtime: _Runtime, text: str) -> list[int]:
@@ -100,5 +102,5 @@ def _run(runtime: _Runtime, tokens: Any) -> Float32s:
     """A model that gives a vector for each token is pooled by the mean."""
     known = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
     [output] = runtime.session.run([runtime.output], {name: known[name] for name in runtime.inputs})
-    vectors = (output.sum(axis=1) if output.ndim == 3 else output).astype(np.float32)
+    vectors = (output.sum(axis=1) if output.ndim == 3 else output).astype(np.float32, copy=False)
     return vectors / np.maximum(np.sqrt(np.square(vectors).sum(axis=1, keepdims=True)), 1e-12)
