@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import bootstrap
 from sklearn import metrics
 
+from nearvote.evaluation.ranking import Ranking
 from nearvote.evaluation.scores import SCORES, scores_for
 from samples import blobs, frame
 
@@ -103,3 +104,18 @@ def test_subgroups_are_scored_also_for_a_column_that_is_no_feature(fit):
     ]
     assert len(subgroups["x0"]) == 4
     assert sum(each["rows"] for each in subgroups["x0"]) == 40
+
+
+@pytest.mark.parametrize("distinct_scores", [1, 2, 7, 10**9])
+@pytest.mark.parametrize("rows", [2, 30, 1000])
+def test_a_ranking_has_scikit_learns_curve_and_areas(rows, distinct_scores):
+    chance = np.random.default_rng(rows)
+    is_positive = np.append([True, False], chance.random(rows - 2) < 0.3)
+    scores = chance.integers(distinct_scores, size=rows) / distinct_scores
+    ranking, (precision, recall, _) = (
+        Ranking.of(is_positive, scores),
+        metrics.precision_recall_curve(is_positive, scores),
+    )
+    np.testing.assert_allclose([ranking.precision[::-1], ranking.recall[::-1]], [precision[:-1], recall[:-1]])
+    assert ranking.roc_area() == pytest.approx(metrics.roc_auc_score(is_positive, scores))
+    assert ranking.average_precision() == pytest.approx(metrics.average_precision_score(is_positive, scores))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearvote.evaluation.ranking import Ranking
 from nearvote.model.arrays import Floats
 
 Array = NDArray[Any]
@@ -58,15 +59,11 @@ def log_losses(targets: Array, probabilities: Array, positive: int) -> Array:
 
 
 def average_precisions(targets: Array, probabilities: Array, positive: int) -> Array:
-    from sklearn.metrics import average_precision_score
-
-    return _ranking(average_precision_score, targets, probabilities, positive)
+    return _ranking(Ranking.average_precision, targets, probabilities, positive)
 
 
 def roc_areas(targets: Array, probabilities: Array, positive: int) -> Array:
-    from sklearn.metrics import roc_auc_score
-
-    return _ranking(roc_auc_score, targets, probabilities, positive)
+    return _ranking(Ranking.roc_area, targets, probabilities, positive)
 
 
 def mean(counts: Array) -> Floats:
@@ -95,10 +92,11 @@ def _mean_ratio(parts: Array, wholes: Array) -> Floats:
     return (parts / np.maximum(wholes, 1)).sum(axis=1) / np.count_nonzero(wholes, axis=1)
 
 
-def _ranking(measure: Callable[[Array, Array], float], targets: Array, probabilities: Array, positive: int) -> Array:
+def _ranking(measure: Callable[[Ranking], float], targets: Array, probabilities: Array, positive: int) -> Array:
     """For the positive one of two classes, or averaged over each class against the rest. NaN if only one occurs."""
     present = np.unique(targets)
     if len(present) < 2:
         return np.array([np.nan, 1])
     classes = [positive] if probabilities.shape[1] == 2 else present
-    return np.array([sum(measure(targets == label, probabilities[:, label]) for label in classes), len(classes)])
+    rankings = (Ranking.of(targets == label, probabilities[:, label]) for label in classes)
+    return np.array([sum(map(measure, rankings)), len(classes)])

@@ -6,6 +6,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from nearvote.evaluation.confusion import matrix_labels, shown_answers, shown_classes
+from nearvote.evaluation.ranking import Ranking
 from nearvote.evaluation.scores import Score
 from nearvote.model.arrays import Ints
 from nearvote.model.features.scaling import LARGEST
@@ -126,9 +127,8 @@ def _plane(model: Model, sample: Dataset, shown: Ints | None) -> Plane:
 
 
 def _precision_recall(holdout: HoldOut, positive: int) -> PrecisionRecall:
-    from sklearn.metrics import precision_recall_curve
-
     targets, estimate = holdout.scoring.scorer.sample
-    precision, recall, _ = precision_recall_curve(targets == positive, estimate.probabilities[:, positive])
+    ranking = Ranking.of(targets == positive, estimate.probabilities[:, positive])
+    precision, recall = np.append(ranking.precision[::-1], 1), np.append(ranking.recall[::-1], 0)
     kept = np.unique(np.linspace(0, len(recall) - 1, _CURVE_POINTS).astype(int))
     return {"precision": precision[kept].tolist(), "recall": recall[kept].tolist()}
