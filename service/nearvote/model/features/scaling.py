@@ -1,4 +1,4 @@
-"""The encoder's inner loops: scaled numbers and one-hot levels, and the unit length that cosine needs."""
+"""The encoder's inner loops: scaled numbers, one-hot levels and vectors, and the unit length that cosine needs."""
 
 import numba
 import numpy as np
@@ -10,6 +10,7 @@ from nearvote.model.features.feature import UNSEEN, Encoding
 LARGEST = 1e15
 """The largest scaled value. Squares of these still add up within float32."""
 
+_NEAR_BIN, _FAR_BIN = 8, 9
 _SCALED, _ONE_HOT = int(Encoding.SCALED), int(Encoding.ONE_HOT)
 
 
@@ -73,3 +74,25 @@ def to_unit_length(points: Float32s, term_starts: Ints, term_values: Float32s) -
         for part in (point, terms):
             for column in range(len(part)):
                 part[column] = part[column] / length
+
+
+@kernel(writes("float32", 2), reads("float32"), reads("float64", 2), *[numba.float64] * 4, writes("float64"))
+def bin_and_scale(
+    vectors: Float32s, center: Float32s, axes: Floats, near: float, far: float, weight: float, most: float, bins: Floats
+) -> None:
+    """Gives each vector its bin for drift, and then weighs it in place.
+
+    There is a bin for each side of the three axes, which shows a new mix of topics. Two more are for unusual distances.
+    """
+    for row in range(len(vectors)):
+        vector, squares, sides = vectors[row], 0.0, 0
+        for axis in range(len(axes)):
+            along = 0.0
+            for column in range(len(vector)):
+                along += (np.float64(vector[column]) - center[column]) * axes[axis, column]
+            sides += (along > 0) << axis
+        for column in range(len(vector)):
+            squares += (np.float64(vector[column]) - center[column]) ** 2
+            vector[column] = min(max(vector[column] * weight, -most), most)
+        distance = np.sqrt(squares)
+        bins[row] = _NEAR_BIN if distance < near else _FAR_BIN if distance > far else sides

@@ -19,7 +19,6 @@ _LARGEST = 1e12
 """Of any entry, before or after scaling. The squares of 50,000 of these still add up within float32."""
 _SAMPLE_ROWS = 2000
 _DRIFT_AXES = 3
-_SIDE_VALUES = 2.0 ** np.arange(_DRIFT_AXES)
 _TAIL = 0.05
 
 
@@ -104,17 +103,12 @@ class VectorFeature(Feature):
 
     def encode(self, column: ColumnValues, weight: float, idf: Floats, points: Float32s) -> Floats:
         """It is not centered, since cosine measures from the origin."""
-        vectors = self._matrix(column).astype(np.float64)
-        points[:] = np.minimum(np.maximum(vectors * weight, -_LARGEST), _LARGEST)
-        return np.where(np.isnan(column.values), np.nan, self._drift_bins(vectors))
+        from nearvote.model.features.scaling import bin_and_scale  # numba, which reading a table does without
 
-    def _drift_bins(self, vectors: Floats) -> Floats:
-        """A bin for each side of the axes, which shows a new mix of topics. Two more are for unusual distances."""
-        offsets, (near, far) = vectors - self._center, self.usual_distances
-        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        sides = (np.einsum("ij,kj->ik", offsets, self._axes) > 0) @ _SIDE_VALUES[: len(self.axes)]
-        sides[distances > far], sides[distances < near] = 2**_DRIFT_AXES + 1, 2**_DRIFT_AXES
-        return sides
+        vectors, bins = self._matrix(column), np.empty(len(column.values))
+        bin_and_scale(vectors, self._center, self._axes, *self.usual_distances, weight, _LARGEST, bins)
+        points[:], bins[np.isnan(column.values)] = vectors, np.nan
+        return bins
 
     def drift_edges(self, values: Floats, count: int) -> Floats:
         return np.arange(count, dtype=np.float64) + 0.5
