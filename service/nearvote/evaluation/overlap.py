@@ -43,10 +43,11 @@ def answer_unaided(
     def answer_block(block: slice) -> Unaided:
         encoded = model.encoder.encode(rows.take(block), first_row + block.start, flag_missing=True, clip=clip)
         points, overlap = model.projection.apply(encoded.points), np.zeros(len(encoded.points), np.int8)
-        nearest = model.search.nearest(points, model.k or 1)
         if model.seen and model.can_pass_over_rows:
             marks = Marks(encoded.points.hashes(), keys[block])
-            _pass_over_related(model, model.seen, points, marks, nearest, overlap)
+            nearest = _nearest_unrelated(model, model.seen, points, marks, overlap)
+        else:
+            nearest = model.search.nearest(points, model.k or 1)
         return Unaided(model.answer_from(points, nearest, encoded.unseen, encoded.missing), overlap)
 
     unaided = Unaided.joined(map_blocks(answer_block, len(rows.values), threads))
@@ -58,15 +59,16 @@ def answer_unaided(
     return unaided
 
 
-def _pass_over_related(
-    model: Model, seen: Seen, points: Points, marks: Marks, nearest: SearchResult, overlap: NDArray[np.int8]
-) -> None:
-    """Rewrites `nearest` and `overlap`, searching ever wider for the rows that still lack k unrelated neighbours."""
-    k, spare = nearest.rows.shape[1], 1
+def _nearest_unrelated(
+    model: Model, seen: Seen, points: Points, marks: Marks, overlap: NDArray[np.int8]
+) -> SearchResult:
+    """Searches ever wider for the rows that still lack k unrelated neighbours, and fills in `overlap`."""
+    k, spare, stored = model.k or 1, 1, len(seen.numbers)
+    wider = model.search.nearest(points, min(k + spare, stored))
+    nearest = SearchResult(wider.rows[:, :k].copy(), wider.distances[:, :k].copy())
     waiting = np.flatnonzero(seen.related(marks, nearest.rows).any(axis=1))
-    overlap[waiting] = Overlap.UNAVOIDABLE
-    while len(waiting) and spare <= _MOST_PASSED_OVER:
-        wider = model.search.nearest(points.take(waiting), min(k + spare, len(seen.numbers)))
+    overlap[waiting], wider = Overlap.UNAVOIDABLE, SearchResult(wider.rows[waiting], wider.distances[waiting])
+    while True:
         related = seen.related(marks.take(waiting), wider.rows)
         enough = ((~related).sum(axis=1) >= k) & (~related & (wider.rows >= 0)).any(axis=1)
         unrelated_first = np.argsort(related[enough], axis=1, kind="stable")[:, :k]
@@ -74,3 +76,6 @@ def _pass_over_related(
             ours[waiting[enough]] = np.take_along_axis(theirs[enough], unrelated_first, axis=1)
         overlap[waiting[enough]] = Overlap.AVOIDED
         waiting, spare = waiting[~enough], spare * 8
+        if not len(waiting) or spare > _MOST_PASSED_OVER:
+            return nearest
+        wider = model.search.nearest(points.take(waiting), min(k + spare, stored))
