@@ -166,7 +166,9 @@ def cluster() -> None:
 
     table, times = flights().train, {}
     training = training_set_of(table, k_max=60)
-    heading("Flights on one-thread Dask workers, seconds", "Workers", "choosing k", "all of `train`")
+    heading(
+        "Flights on one-thread Dask workers, seconds", "Workers", "choosing k", "all of `train`", "with `--tune full`"
+    )
     for workers in (1, 2):
         with LocalCluster(
             n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
@@ -177,6 +179,7 @@ def cluster() -> None:
                 runs = {
                     "search": partial(choose_k, training, runner),
                     "whole": partial(trained, "cluster", table, k_max=60, scheduler=address),
+                    "full": partial(trained, "cluster", table, k_max=60, tune="full", scheduler=address),
                 }
                 times[workers] = list(fastest(runs, rounds=3, budget=15).values())
         row(workers, *times[workers])

@@ -20,6 +20,12 @@ from nearvote.serving.worker import Worker
 NEARVOTE = [sys.executable, "-m", "nearvote"]
 
 
+def with_file_limit(size):
+    """What to put before a command. A `preexec_fn` would fork this process, which gRPC's threads may not survive."""
+    limit = f"import os, resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
+    return [sys.executable, "-c", f"{limit}; os.execv(sys.argv[1], sys.argv[1:])"]
+
+
 @contextmanager
 def running(*directories, **options):
     """Yields the worker and its ports."""

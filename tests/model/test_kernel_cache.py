@@ -1,7 +1,6 @@
 """A cached kernel is used only while every source is as it was, and a bad cache costs only a compilation."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import nearvote.model
+from servers import with_file_limit
 
 KERNEL = """
 import numba
@@ -36,10 +36,10 @@ def package(tmp_path):
     return folder
 
 
-def call(package, **popen):
+def call(package, before=()):
     """The kernel's answer in a new process, and whether it came from the cache."""
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    output = subprocess.check_output([sys.executable, "-Bc", CALL], cwd=package.parents[1], env=environment, **popen)
+    output = subprocess.check_output([*before, sys.executable, "-Bc", CALL], cwd=package.parents[1], env=environment)
     return tuple(map(int, output.split()))
 
 
@@ -59,5 +59,5 @@ def test_a_file_that_was_cut_short_is_replaced(package, suffix):
 
 
 def test_a_full_disk_is_no_error(package):
-    assert call(package, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))) == (17, False)
+    assert call(package, with_file_limit(50)) == (17, False)
     assert not list(package.rglob("*.nbc"))

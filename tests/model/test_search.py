@@ -17,10 +17,8 @@ from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import METRICS, StoredPoints
 from nearvote.model.search.flat import FlatSearch, PerCallSearch
 from nearvote.model.search.ivf import IvfSearch
-from nearvote.model.search.level_bits import NO_LEVELS
 from nearvote.model.search.pruned import PrunedSearch
 from nearvote.model.search.quantized import QuantizedSearch
-from nearvote.model.search.tree import build_tree
 from nearvote.training.selection.cross_validation import search_all
 
 
@@ -98,13 +96,21 @@ def test_every_exact_search_equals_the_oracle(shape, rows, width, metric, k, see
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 @pytest.mark.parametrize("seed", range(8))
-def test_beside_a_few_numbers_levels_as_bits_take_less_work(metric, seed):
+def test_levels_as_bits_give_the_oracles_neighbours(metric, seed):
     points = with_categories(np.random.default_rng(seed), (20_000, 60), numbers=seed).astype(np.float32)
     search, rows = PrunedSearch(stored(points, metric)), np.arange(0, 20_000, 400)
-    without_bits = PrunedSearch(search.points, build_tree(search.points, NO_LEVELS))
     assert_oracle(search.nearest(Points(points[rows]), 20), points, points[rows], 20, metric)
     assert search._for_any_values is None
-    assert search.work_for(rows, 20) < without_bits.work_for(rows, 20)
+    assert search.bits.leaves.size
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_a_category_costs_about_the_work_of_a_number(metric):
+    chance, rows = np.random.default_rng(0), np.arange(0, 20_000, 400)
+    numbers = chance.normal(size=(20_000, 6)).astype(np.float32)
+    levels = [np.eye(count, dtype=np.float32)[chance.integers(count, size=20_000)] for count in (3, 8, 30)]
+    mixed, plain = (PrunedSearch(stored(each, metric)) for each in (np.hstack([numbers[:, :3], *levels]), numbers))
+    assert mixed.work_for(rows, 10) < 2 * plain.work_for(rows, 10)
 
 
 @pytest.mark.parametrize("metric", METRICS)

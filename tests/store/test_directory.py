@@ -1,7 +1,6 @@
 """The current version stays whole, whatever happens to a writer."""
 
 import gc
-import resource
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from nearvote.commands.versions import describe_versions
 from nearvote.store.directory import list_versions, promote, prune, read_pointer
 from nearvote_client import NearvoteError, NotFoundError
 from samples import ABALONE, assert_same, blobs, frame
-from servers import NEARVOTE
+from servers import NEARVOTE, with_file_limit
 
 X, Y = blobs()
 
@@ -116,12 +115,9 @@ def test_a_trainer_killed_at_any_step_leaves_the_current_version_whole(tmp_path)
 
 def test_a_disk_that_fills_up_leaves_the_current_version_whole(tmp_path):
     version = train(tmp_path)
-    full = subprocess.run(
-        [*NEARVOTE, "train", ABALONE, "--target", "sex", "--out", tmp_path, "--test-fraction", "0"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (133_000, 133_000)),  # just short of the index
-        capture_output=True,
-        text=True,
-    )
+    command = [*NEARVOTE, "train", ABALONE, "--target", "sex", "--out", tmp_path, "--test-fraction", "0"]
+    just_short_of_the_index = with_file_limit(133_000)
+    full = subprocess.run([*just_short_of_the_index, *command], capture_output=True, text=True)
     assert (full.returncode, full.stderr.splitlines()[-1]) == (2, "nearvote: File too large")
     assert list_versions(tmp_path) == [version] == [nearvote.load(tmp_path).version]
     assert not list(tmp_path.glob(".nearvote-unfinished*"))
