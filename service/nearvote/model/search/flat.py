@@ -84,14 +84,14 @@ class FlatSearch(Search):
 
 
 class PerCallSearch(FlatSearch):
-    """Faiss answers a single row of a small table. Other calls get the fastest search, which is built on first use."""
+    """The first batch builds the fastest search for a small table. Until then, Faiss answers single rows."""
 
     _fastest: Search | None = None
 
     def nearest(self, queries: Points, k: int) -> SearchResult:
-        if self._size < (SMALL_TABLE if len(queries.dense) == 1 else _TINY_TABLE):
-            return super().nearest(queries, k)
         if self._fastest is None:
+            if self._size < (SMALL_TABLE if len(queries.dense) == 1 else _TINY_TABLE):
+                return super().nearest(queries, k)
             from nearvote.model.search.choice import fastest_search
 
             self._fastest = fastest_search(self.points, k)
