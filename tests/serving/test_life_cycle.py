@@ -169,6 +169,13 @@ def test_workers_share_the_port_and_a_killed_one_is_replaced(tmp_path):
     assert not psutil.wait_procs(children, timeout=10)[1]
 
 
+def test_the_workers_of_a_killed_supervisor_delete_its_copy_of_the_model(abalone, tmp_path):
+    with ServerProcess(abalone, "--workers", 2, env=os.environ | {"TMPDIR": str(tmp_path)}) as server:
+        assert list(tmp_path.rglob("index.faiss"))
+        server.process.kill()
+        eventually(lambda: not list(tmp_path.glob("nearvote-*")))
+
+
 @pytest.mark.parametrize("rows", [20, 2000])
 def test_overload_is_refused_while_health_and_accepted_calls_are_answered(slow_model, rows):
     request = request_for(as_rows(X[:rows]), {})

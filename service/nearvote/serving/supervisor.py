@@ -4,6 +4,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -146,6 +147,8 @@ def _work(
 
     threading.Thread(target=stop_if_orphaned, daemon=True).start()
     worker.run(None if options.metrics_port is None else report)
+    if copies and supervisor.poll():  # It is stopping, or was killed and so cannot delete the copied training rows.
+        shutil.rmtree(copies, ignore_errors=True)
     end_process()
 
 
