@@ -1,6 +1,6 @@
 """Models saved in each released format still open, and give the answers recorded then.
 
-Each format has one archive, which is never made again. Run this file only to add those of a new format.
+Each format has one archive, whose models are never made again. Run this file only to add those of a new format.
 """
 
 import contextlib
@@ -38,6 +38,7 @@ KINDS = {
 WIDE, NOTES = blobs(5000, 24, apart=0.2), {"target": "churn", "text": "note", "k": 3}
 KINDS_SINCE_FORMAT_2 = {
     "quantized": (frame(WIDE[0].round(), WIDE[1]), {"target": "y", "k": 5, "test_fraction": 0}),
+    "levels": (customers(5000).drop("customer"), {"target": "churn", "k": 5, "test_fraction": 0}),
     "robust": (PEOPLE, {"target": "spend", "scale": "robust", "feature_weight": "age=2", "k": 4}),
     "dense-words": (PEOPLE, NOTES | {"max_words": 20}),
     "within": (PEOPLE, NOTES | {"within": "plan", "id": "customer", "show": ["spend", "joined"]}),
@@ -92,6 +93,7 @@ def test_a_saved_model_gives_its_recorded_answers(tmp_path, number, kind):
     assert {name: found[name] for name in recorded} == recorded
     assert (about["format"], about["algorithm"]) == (number, options.get("model", "knn"))
     assert about["search"] == kind or kind not in ("flat", "pruned", "ivf", "quantized")
+    assert kind != "levels" or nearvote.load(directory).search.bits.leaves.size
     assert nearvote.load(directory).projection.is_learned == ("tune" in options)
 
 

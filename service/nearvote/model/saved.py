@@ -29,16 +29,6 @@ class Saved:
     """Faiss indexes by name."""
 
 
-def arrays_of(prefix: str, part: Any) -> Arrays:
-    """The fields of a NamedTuple of arrays. Their names are thus part of the model format."""
-    return {f"{prefix}.{name}": array for name, array in part._asdict().items()}
-
-
-def from_arrays(prefix: str, kind: Any, arrays: Arrays) -> Any:
-    """The reverse of `arrays_of`."""
-    return kind._make(arrays[f"{prefix}.{name}"] for name in kind._fields)
-
-
 def loader_of(package: str, name: str) -> Any:
     """The `load_saved` function of the module `name` in `package`. So no list names the kinds of part."""
     modules = {module.name for module in pkgutil.iter_modules(import_module(package).__path__)}

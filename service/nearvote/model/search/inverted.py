@@ -13,7 +13,7 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints, Keys
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
 from nearvote.model.points import Points, Terms, places_among
-from nearvote.model.saved import Saved, arrays_of, from_arrays
+from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.distance import (
     MANHATTAN,
@@ -29,6 +29,9 @@ from nearvote.model.search.distance import (
 _RUN = 64
 _COMMON_SHARE = 0.2
 """A term that more of the rows have gets an entry for every row, since those are added many at a time."""
+
+_FILES = ("postings.keys", "postings.starts", "postings.rows", "postings.values", "postings.sizes")
+"""The names on disk of the fields of `Postings`, in their order."""
 
 
 class Postings(NamedTuple):
@@ -72,11 +75,11 @@ class InvertedSearch(Search):
         return found
 
     def save(self) -> Saved:
-        return Saved(arrays=arrays_of("postings", self.postings))
+        return Saved(arrays=dict(zip(_FILES, self.postings, strict=True)))
 
 
 def load_saved(saved: Saved, points: StoredPoints) -> InvertedSearch:
-    postings = from_arrays("postings", Postings, saved.arrays)
+    postings = Postings._make(saved.arrays[name] for name in _FILES)
     if points.terms is None or len(postings.sizes) != len(points.vectors):
         raise ValueError("terms")
     return InvertedSearch(points, postings)

@@ -7,7 +7,7 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Ints
 from nearvote.model.compiled import read_only
 from nearvote.model.points import Points
-from nearvote.model.saved import Saved, arrays_of, from_arrays
+from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.choice import exact_search, scanning_search
 from nearvote.model.search.distance import METRICS, SearchResult, StoredPoints
@@ -18,6 +18,20 @@ from nearvote.model.search.walk import Placed, Scratch, find_homes, walk
 
 _FEWEST_TO_SORT, _CACHED_BYTES = 64, 2**24
 """Sorting the queries pays only if there are many, and the leaves do not stay in the cache anyway."""
+
+_TREE_FILES = (
+    *("tree.center", "tree.axes", "tree.rows", "tree.coordinates", "tree.remainders"),
+    *("tree.lows", "tree.highs", "tree.level_starts"),
+)
+_LEVEL_FILES = (
+    "levels.columns",
+    "levels.values",
+    "levels.costs",
+    "levels.leaves",
+    "levels.unions",
+    "levels.least_sizes",
+)
+"""The names on disk of the fields of a `Tree` and of `LevelBits`, in their order."""
 
 
 class PrunedSearch(Search):
@@ -56,7 +70,7 @@ class PrunedSearch(Search):
         return exact_search(points, "auto", k, small=0 if len(self.points.vectors) < SMALL_TABLE else SMALL_TABLE)
 
     def save(self) -> Saved:
-        return Saved(arrays={**arrays_of("tree", self.tree), **arrays_of("levels", self.bits)})
+        return Saved(arrays=dict(zip(_TREE_FILES + _LEVEL_FILES, self.tree + self.bits, strict=True)))
 
     def _place(self, queries: Float32s, sort: bool) -> Placed | None:
         """None if a query has a value that the bits cannot stand for."""
@@ -87,9 +101,11 @@ class PrunedSearch(Search):
 
 
 def load_saved(saved: Saved, points: StoredPoints) -> PrunedSearch:
-    """A tree of format 1 has levels among its axes."""
-    tree = from_arrays("tree", Tree, saved.arrays)
-    bits = from_arrays("levels", LevelBits, saved.arrays) if "levels.columns" in saved.arrays else NO_LEVELS
+    """A tree without bits, as in format 1, has the levels among its axes."""
+    tree = Tree._make(saved.arrays[name] for name in _TREE_FILES)
+    bits = (
+        LevelBits._make(saved.arrays[name] for name in _LEVEL_FILES) if "levels.columns" in saved.arrays else NO_LEVELS
+    )
     if len(tree.center) + np.count_nonzero(bits.columns >= 0) != points.vectors.shape[1]:
         raise ValueError("tree")
     return PrunedSearch(points, (tree, bits))

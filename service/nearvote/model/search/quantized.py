@@ -14,7 +14,7 @@ import numpy as np
 from nearvote.model.arrays import Float32s, Int32s, Ints
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
 from nearvote.model.points import Points
-from nearvote.model.saved import Saved, arrays_of, from_arrays
+from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.byte_products import LARGEST_QUERY_BYTE, TILE, products_of_one, products_of_tile
 from nearvote.model.search.codes import ERROR, SCALE, SIZE, Codes, rounded
@@ -30,6 +30,9 @@ _MOST_QUERIES, _MOST_CANDIDATES = 256, 2**20
 
 _REACH, _FACTOR, _WIDTH, _LIMIT = range(4)
 _LISTED, _MEASURED = range(2)
+
+_FILES = ("codes.center", "codes.rows", "codes.blocks", "codes.figures")
+"""The names on disk of the fields of `Codes`, in their order."""
 
 
 class _State(NamedTuple):
@@ -93,11 +96,11 @@ class QuantizedSearch(Search):
         return found
 
     def save(self) -> Saved:
-        return Saved(arrays=arrays_of("codes", self.codes))
+        return Saved(arrays=dict(zip(_FILES, self.codes, strict=True)))
 
 
 def load_saved(saved: Saved, points: StoredPoints) -> QuantizedSearch:
-    codes = from_arrays("codes", Codes, saved.arrays)
+    codes = Codes._make(saved.arrays[name] for name in _FILES)
     if points.metric == "manhattan" or len(codes.center) != points.vectors.shape[1]:
         raise ValueError("codes")
     return QuantizedSearch(points, codes)
