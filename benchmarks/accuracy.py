@@ -133,20 +133,14 @@ def report(title: str, problems: dict[str, Problem], seeds: Sequence[int] = SEED
     heading(f"{title}: as a share of tuned LightGBM's, over {len(seeds)} splits", "Table", *columns, "space kept")
     for name, problem in problems.items():
         theirs, plain, learned = outcomes[name] = compare(problem, seeds)
-        ratios.append([each[figure] / theirs[figure] for figure in (0, 1) for each in (plain, learned)])
-        cells = [
-            theirs.loss,
-            *(f"{x:.2f}" for x in ratios[-1][:2]),
-            theirs.log_loss,
-            *(f"{x:.2f}" for x in ratios[-1][2:]),
-        ]
-        row(
-            name,
-            *cells[:3],
-            *(cells[3:] if theirs.log_loss > 0 else [""] * 3),
-            learned.seconds,
-            f"{learned.is_learned:.0%}",
-        )
+        loss_ratios = [each.loss / theirs.loss for each in (plain, learned)]
+        log_loss_ratios = [each.log_loss / theirs.log_loss for each in (plain, learned)]
+        ratios.append(loss_ratios + log_loss_ratios)
+        loss_cells = [theirs.loss, *(f"{ratio:.2f}" for ratio in loss_ratios)]
+        log_loss_cells = ["", "", ""]
+        if theirs.log_loss > 0:  # A quantity has none.
+            log_loss_cells = [theirs.log_loss, *(f"{ratio:.2f}" for ratio in log_loss_ratios)]
+        row(name, *loss_cells, *log_loss_cells, learned.seconds, f"{learned.is_learned:.0%}")
     means = [f"{mean:.3f}" for mean in np.exp(np.nanmean(np.log(ratios), axis=0))]
     row("geometric mean", "", *means[:2], "", *means[2:], "", "")
 

@@ -1,7 +1,6 @@
 """What neighbours, explanations and `--within` cost, and how well effects tell causes from noise."""
 
 import json
-import sys
 import time
 from functools import partial
 from http.client import HTTPConnection
@@ -12,7 +11,7 @@ import polars as pl
 
 import nearvote
 from load import PREDICT, free_port, nearvote_command, predict_request, running
-from measure import fastest, heading, row, trained
+from measure import fastest, heading, row, run_parts, trained
 from nearvote_client import Client
 from tables import PUBLIC, abalone, public
 
@@ -54,9 +53,8 @@ def details() -> None:
             for count in (1, 256):
                 for way, call in calls.items():
                     asked = rows[:count].tolist() if "HTTP" in way and isinstance(rows, np.ndarray) else rows[:count]
-                    plain, *others = fastest(
-                        {key: partial(call, asked, **each) for key, each in DETAILS.items()}, 3
-                    ).values()
+                    runs = {key: partial(call, asked, **each) for key, each in DETAILS.items()}
+                    plain, *others = fastest(runs, rounds=3).values()
                     row(name, count, way, plain * 1e6, *(f"{seconds / plain:.2f}×" for seconds in others))
 
 
@@ -68,11 +66,8 @@ def groups() -> None:
         table = pl.DataFrame(x).with_columns(tenant=chance.permutation(len(x)) % count, y=x[:, 0] > 0)
         started = time.perf_counter()
         out, _ = trained("tenants", table, within="tenant", k=10)
-        seconds, model, queries = (
-            time.perf_counter() - started,
-            nearvote.load(out),
-            table.drop("y")[:1000].to_numpy() + 0.0,
-        )
+        seconds = time.perf_counter() - started
+        model, queries = nearvote.load(out), table.drop("y")[:1000].to_numpy() + 0.0
         times = fastest({"one": partial(model.predict, queries[:1]), "batch": partial(model.predict, queries)})
         row(f"{count:,}", f"{size:,}", seconds, times["one"] * 1e6, times["batch"] * 1e3)
 
@@ -93,6 +88,4 @@ def causes() -> None:
 
 
 if __name__ == "__main__":
-    for part in (details, groups, causes):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+    run_parts(details, groups, causes)

@@ -10,7 +10,7 @@ import lightgbm
 import pandas as pd
 
 import nearvote
-from measure import WORK, fastest, heading, row, trained
+from measure import WORK, fastest, heading, row, run_parts, trained
 from nearvote.cli.demo import ABALONE
 from tables import PUBLIC, all_flights, public
 
@@ -90,6 +90,4 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    for part in (frames, training, commands):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+    run_parts(frames, training, commands)

@@ -1,12 +1,12 @@
 """What `--tune learned` costs: the whole command at two sizes, and one row over gRPC beside the plain model."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from load import train_command
 from measure import WORK, heading, row
 from scaling import served, time_and_peak_mb
 from tables import public
@@ -25,8 +25,7 @@ def train(table: pl.DataFrame, target: str, tune: str) -> tuple[Path, float, flo
     path, out = WORK / "learning.parquet", WORK / "models" / f"learning-{tune}"
     table.write_parquet(path)
     shutil.rmtree(out, ignore_errors=True)
-    command = [sys.executable, "-m", "nearvote", "train", path, "--target", target, "--out", out, "--tune", tune]
-    return out, *time_and_peak_mb(command)
+    return out, *time_and_peak_mb(train_command(path, target, out, "--tune", tune))
 
 
 def cost() -> None:

@@ -22,8 +22,6 @@ from nearvote_client.wire import SERVICE, request_for
 
 PREDICT, STREAM = f"/{SERVICE}/Predict", f"/{SERVICE}/PredictStream"
 SERVER_CORE, LOAD_CORE = map(str, sorted(os.sched_getaffinity(0))[:2])
-
-
 JSON_PREDICT = "/v1/predict"
 
 
@@ -57,17 +55,8 @@ class Server(NamedTuple):
         protocol = ["-H", "content-type: application/grpc", "-H", "te: trailers", "-m", in_flight]
         if is_http(method):
             protocol = ["-H", "content-type: application/json", "--h1", "-c", in_flight]
-        command = [
-            "h2load",
-            *protocol,
-            "--log-file",
-            WORK / "latencies",
-            "-d",
-            WORK / "body",
-            "-n",
-            calls,
-            f"http://127.0.0.1:{self.port}{method}",
-        ]
+        files = ["--log-file", WORK / "latencies", "-d", WORK / "body"]
+        command = ["h2load", *protocol, *files, "-n", calls, f"http://127.0.0.1:{self.port}{method}"]
         output = subprocess.check_output(["taskset", "-c", LOAD_CORE, *map(str, command)], text=True, timeout=120)
         assert int(re.findall(r"\((\d+)\) data", output)[0]) == calls * reply_bytes, output
         elapsed, unit = re.findall(r"finished in ([\d.]+)(\w+)", output)[0]
@@ -106,6 +95,10 @@ def nearvote_command(directory: Path, *options: Any) -> Callable[[int], list[Any
     return lambda port: [sys.executable, "-m", "nearvote", "serve", directory, "--port", port, *options]
 
 
+def train_command(table: Path, target: str, out: Path, *options: str) -> list[Any]:
+    return [sys.executable, "-m", "nearvote", "train", table, "--target", target, "--out", out, *options]
+
+
 @contextmanager
 def running(command: Callable[[int], Sequence[Any]], method: str, request: bytes) -> Iterator[Server]:
     """Start-up counts until the first request is answered."""
@@ -118,9 +111,8 @@ def running(command: Callable[[int], Sequence[Any]], method: str, request: bytes
                     Server(port, process.pid, 0).call(method, request)
                     break
                 except (grpc.RpcError, OSError):
-                    assert process.poll() is None and time.perf_counter() - started < 120, (
-                        WORK / "server.log"
-                    ).read_text()
+                    is_starting = process.poll() is None and time.perf_counter() - started < 120
+                    assert is_starting, (WORK / "server.log").read_text()
                     time.sleep(0.05)
             yield Server(port, process.pid, time.perf_counter() - started)
         finally:

@@ -1,6 +1,7 @@
 """Timing, and tables of results."""
 
 import shutil
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -40,9 +41,19 @@ def heading(title: str, *columns: str) -> None:
     row(*["---"] * len(columns))
 
 
+def _cell_text(cell: Any) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}"
+
+
 def row(*cells: Any) -> None:
     """One line of a Markdown table."""
-    texts = (
-        cell if not isinstance(cell, float) else f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}" for cell in cells
-    )
-    print("| " + " | ".join(map(str, texts)) + " |", flush=True)
+    print("| " + " | ".join(map(_cell_text, cells)) + " |", flush=True)
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Runs the parts that the command line names, or all of them if it has no arguments."""
+    for part in parts:
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()

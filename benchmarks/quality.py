@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from accuracy import beside_lightgbm, five_more
 from learning_cost import cost
-from measure import heading, row, trained
+from measure import heading, row, run_parts, trained
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.inputs import prepare
@@ -108,7 +108,8 @@ def tuning() -> None:
         ("magic with 20 noise columns", noisy, "class"),
     ]:
         (plain, spread), (tuned, _) = error(table, target, "k"), error(table, target, "full")
-        ratios += [tuned / plain] * (name in TUNED)
+        if name in TUNED:
+            ratios.append(tuned / plain)
         row(name, f"{plain:.2%}", f"{spread:.2%}", f"{tuned:.2%}", f"{tuned / plain - 1:+.0%}")
     row("geometric mean of the first seven", "", "", "", f"{np.exp(np.log(ratios).mean()) - 1:+.0%}")
 
@@ -116,6 +117,4 @@ def tuning() -> None:
 if __name__ == "__main__":
     if not PUBLIC:
         sys.exit("Set NEARVOTE_DATA to a folder of the public tables; docs/performance.md lists them.")
-    for part in (beside_lightgbm, five_more, cost, defaults, tuning):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+    run_parts(beside_lightgbm, five_more, cost, defaults, tuning)

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -16,8 +15,8 @@ import polars as pl
 
 import nearvote
 from choosing import choose_k, training_set_of
-from load import PREDICT, memory_mb, nearvote_command, predict_request, running
-from measure import WORK, fastest, heading, row, trained
+from load import PREDICT, memory_mb, nearvote_command, predict_request, running, train_command
+from measure import WORK, fastest, heading, row, run_parts, trained
 from nearvote.tables import read_table
 from nearvote.training.runner import runner_for
 from nearvote_client.rows import as_rows
@@ -61,40 +60,15 @@ def growth() -> None:
         "batch µs/row",
     )
     for rows, width in ((300_000, 8), (3_000_000, 8), (30_000, 100), (100_000, 100)):
-        table, path, out = (
-            random_table(rows + 2000, width),
-            WORK / "growth.parquet",
-            WORK / "models" / f"growth-{rows}-{width}",
-        )
+        table = random_table(rows + 2000, width)
+        path, out = WORK / "growth.parquet", WORK / "models" / f"growth-{rows}-{width}"
         table.head(rows).write_parquet(path)
-        command = [
-            sys.executable,
-            "-m",
-            "nearvote",
-            "train",
-            path,
-            "--target",
-            "y",
-            "--out",
-            out,
-            "--test-fraction",
-            "0",
-            "--k-max",
-            "60",
-        ]
-        seconds, peak = time_and_peak_mb(command)
+        seconds, peak = time_and_peak_mb(train_command(path, "y", out, "--test-fraction", "0", "--k-max", "60"))
         model, queries = nearvote.load(out), table.tail(2000).drop("y").to_numpy()
-        [(latency, memory)], batch = served([(out, queries[:1])]), fastest({"": partial(model.predict, queries)})[""]
-        row(
-            f"{rows:,} × {width}",
-            model.search.name,
-            seconds,
-            peak,
-            rows * width * 4 / 1e6,
-            memory,
-            latency,
-            batch / 2000 * 1e6,
-        )
+        [(latency, memory)] = served([(out, queries[:1])])
+        batch_us = fastest({"batch": partial(model.predict, queries)})["batch"] / 2000 * 1e6
+        vectors_mb = rows * width * 4 / 1e6
+        row(f"{rows:,} × {width}", model.search.name, seconds, peak, vectors_mb, memory, latency, batch_us)
         shutil.rmtree(out)
 
 
@@ -106,10 +80,11 @@ def embeddings() -> None:
     for rows in (100_000, 1_000_000):
         vectors = np.random.default_rng(0).standard_normal((rows + 1, 384), np.float32)
         pl.DataFrame({"v": vectors[1:], "y": vectors[1:, 0] > 0}).write_parquet(path, compression="uncompressed")
-        query, options = vectors[:1].copy(), ["--target", "y", "--out", out, "--k", "10", "--test-fraction", "0"]
+        query = vectors[:1].copy()
         del vectors
         shutil.rmtree(out, ignore_errors=True)
-        cost, model = time_and_peak_mb([sys.executable, "-m", "nearvote", "train", path, *options]), nearvote.load(out)
+        cost = time_and_peak_mb(train_command(path, "y", out, "--k", "10", "--test-fraction", "0"))
+        model = nearvote.load(out)
         index, point = model.search.points.index, model.encoder.encode(as_rows(query)).points.dense
         faiss.omp_set_num_threads(1)
         times = fastest({"ours": partial(model.predict, query), "theirs": partial(index.search, point, 10)})
@@ -187,6 +162,4 @@ def cluster() -> None:
 
 
 if __name__ == "__main__":
-    for part in (single_rows, reading, cluster, growth, embeddings):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+    run_parts(single_rows, reading, cluster, growth, embeddings)

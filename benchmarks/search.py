@@ -27,8 +27,9 @@ PEERS = ("scikit-learn", "sklearnex", "Faiss flat", "cKDTree", "pykdtree")
 def peers(points: np.ndarray, queries: np.ndarray, k: int) -> Iterator[tuple[str, str, Run]]:
     """Each peer in each setting worth trying. A run returns the neighbours' rows."""
     trees = points.shape[1] <= 110  # past that, k-d trees take minutes and never win
+    algorithms = ("brute", "kd_tree") if points.shape[1] <= 64 else ("brute",)
     for name, kind in (("scikit-learn", NearestNeighbors), ("sklearnex", IntelNeighbors)):
-        for algorithm in ("brute", "kd_tree")[: 1 + (points.shape[1] <= 64)]:
+        for algorithm in algorithms:
             fitted = kind(n_neighbors=k, algorithm=algorithm, n_jobs=-1).fit(points)
             yield name, algorithm, partial(fitted.kneighbors, queries, return_distance=False)
     index = faiss.IndexFlatL2(points.shape[1])
@@ -63,10 +64,8 @@ class Bench:
         self.raw = (
             np.ascontiguousarray(case.queries.to_numpy(), float) if model.encoder.schema.is_numeric else case.queries
         )
-        self.points, self.queries = (
-            np.array(model.search.points.vectors),
-            model.encoder.encode(as_rows(self.raw)).points.dense,
-        )
+        self.points = np.array(model.search.points.vectors)
+        self.queries = model.encoder.encode(as_rows(self.raw)).points.dense
 
         flat, auto = (self.models[search].predict(self.raw, neighbors=True).neighbors for search in ("flat", "auto"))
         assert np.array_equal(flat.rows, auto.rows)
@@ -134,7 +133,8 @@ class Bench:
             times["exact"],
         )
         curve = []
-        for model.search.index.nprobe in (1, 2, 4, 8, 16, 32):
+        for nprobe in (1, 2, 4, 8, 16, 32):
+            model.search.index.nprobe = nprobe
             found = self.recall(model.predict(self.raw, neighbors=True).neighbors.rows)
             curve.append((found, self.microseconds({"ivf": runs["ours"]})["ivf"]))
         return [*curve, (1.0, times["exact"])]
@@ -169,7 +169,8 @@ def main(only: list[str]) -> None:
             bench = Bench(name, load())
             remarks += bench.exact()
             ratios.append(bench.ratio)
-            targeted += [bench] * (name in TARGETED and not only)
+            if name in TARGETED and not only:
+                targeted.append(bench)
     print("", f"The geometric mean is {np.exp(np.mean(np.log(ratios))):.1f}×.", *remarks, sep="\n")
     if targeted:
         heading(

@@ -106,18 +106,14 @@ def one_round(server: Server, entry: Entry, rows: np.ndarray) -> list[float]:
     """Mean, median and 99th percentile of a lone caller's latency; then three rates."""
     single = entry.request(rows[:1])
     alone = server.unary(entry.method, single, SECONDS)
-    rates = [
-        server.unary(entry.method, single, SECONDS, 64).per_second,
-        BATCH * server.unary(entry.method, entry.request(rows), SECONDS, 4).per_second,
-        0,
-    ]
+    call_rate = server.unary(entry.method, single, SECONDS, in_flight=64).per_second
+    batch_rate = BATCH * server.unary(entry.method, entry.request(rows), SECONDS, in_flight=4).per_second
+    stream_rate = 0.0
     if entry.method == PREDICT:
         message = pb.PredictStreamRequest(request=pb.PredictRequest.FromString(single)).SerializeToString()
-        reply = server.call(STREAM, message)
-        rates[2] = (
-            STREAMED * server.load(STREAM, framed(message) * STREAMED, len(framed(reply)) * STREAMED, 1).per_second
-        )
-    return [1000 / alone.per_second, alone.p50_ms, alone.p99_ms, *rates]
+        reply_bytes = len(framed(server.call(STREAM, message))) * STREAMED
+        stream_rate = STREAMED * server.load(STREAM, framed(message) * STREAMED, reply_bytes, calls=1).per_second
+    return [1000 / alone.per_second, alone.p50_ms, alone.p99_ms, call_rate, batch_rate, stream_rate]
 
 
 def over_grpc(out: Path) -> dict[str, Entry]:

@@ -20,8 +20,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from tokenizers import Padding, Tokenizer
 
 import nearvote
-from load import PREDICT, nearvote_command, predict_request, running
-from measure import WORK, fastest, heading, row, trained
+from load import PREDICT, nearvote_command, predict_request, running, train_command
+from measure import WORK, fastest, heading, row, run_parts, trained
 from nearvote.training.data.embedders import DEFAULT_EMBEDDER
 from nearvote_client import Client
 from scaling import served, time_and_peak_mb
@@ -142,8 +142,8 @@ def growth() -> None:
         path, out = WORK / "messages.parquet", WORK / "models" / f"messages-{count}"
         pl.DataFrame({"text": texts, "y": train["category"].gather(firsts)}).write_parquet(path)
         shutil.rmtree(out, ignore_errors=True)
-        command = [sys.executable, "-m", "nearvote", "train", path, "--target", "y", "--text", "text", "--out", out]
-        cost, size = time_and_peak_mb(command), sum(each.stat().st_size for each in out.rglob("*")) / 1e6
+        cost = time_and_peak_mb(train_command(path, "y", out, "--text", "text"))
+        size = sum(each.stat().st_size for each in out.rglob("*")) / 1e6
         [(latency, memory)] = served([(out, [texts[:1]])])
         row(f"{count:,}", f"{sum(len(text.split()) for text in texts):,}", *cost, size, memory, latency)
 
@@ -188,6 +188,4 @@ def overhead() -> None:
 if __name__ == "__main__":
     if not PUBLIC:
         sys.exit("Set NEARVOTE_DATA to a folder that holds banking77-train.csv and banking77-test.csv.")
-    for part in (accuracy, words, growth, new_intents, overhead):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
-            part()
+    run_parts(accuracy, words, growth, new_intents, overhead)
