@@ -32,9 +32,8 @@ def neighbors(points, queries, k, metric="euclidean"):
     return np.array(rows), np.array(distances)
 
 
-def weights(rows, distances, by_distance=False, row_weights=None):
-    each = np.ones(rows.shape) if row_weights is None else row_weights[rows]
-    return each / (distances + 1e-12) if by_distance else each
+def weights(distances, by_distance):
+    return 1 / (distances + 1e-12) if by_distance else np.ones(distances.shape)
 
 
 def vote(labels, weights):

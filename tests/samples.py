@@ -1,7 +1,8 @@
-"""Small tables, and a comparison, that several tests share."""
+"""Small tables, and the checks on answers and files, that several tests share."""
 
 from dataclasses import fields
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -54,3 +55,10 @@ def assert_same(ours, theirs):
             np.testing.assert_array_equal(one, other, err_msg=field.name, strict=True)
         else:
             assert one == other, field.name
+
+
+def is_stored(trace, directory):
+    """Whether any file under the directory holds these bytes."""
+    files = [path for path in Path(directory).rglob("*") if path.is_file()]
+    assert files, f"{directory} has no files to look in"
+    return any(trace in path.read_bytes() for path in files)

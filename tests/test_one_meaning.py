@@ -128,7 +128,5 @@ def test_whatever_trains_gives_its_own_rows_the_same_answers_in_every_form(tmp_p
             for file in files:
                 for place in ({"model": tmp_path / name}, {"server": address, "name": name}):
                     written = pl.concat(TablePrediction(file, PredictOptions(**place))).fill_null("")
-                    assert written.to_dict(as_series=False) == {key: columns[key] for key in written.columns}, (
-                        name,
-                        file,
-                    )
+                    wanted = {key: columns[key] for key in written.columns}
+                    assert written.to_dict(as_series=False) == wanted, (name, file)

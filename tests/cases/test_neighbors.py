@@ -5,7 +5,6 @@ import io
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -22,7 +21,7 @@ from nearvote.options import PredictOptions
 from nearvote_client import Client, InvalidInputError, PermissionDeniedError
 from nearvote_client.v1 import prediction_pb2 as pb
 from nearvote_client.wire import SERVICE
-from samples import assert_same, blobs, frame
+from samples import assert_same, blobs, frame, is_stored
 from servers import NEARVOTE, ServerProcess, call_http, serving, serving_both
 
 SHOWN = ["note", "zip", "price", "rooms", "code"]
@@ -138,11 +137,8 @@ def test_every_interface_gives_the_same_cases_and_effects(out):
     assert body["predictions"][3]["neighbors"][0] == first
     assert body["predictions"][3]["effects"] == {"area": expected.effects[3, 0]}
     [answer] = listed.predictions
-    assert (answer.neighbors[0].label, answer.neighbors[0].weight, answer.effects) == (
-        "0",
-        1 / 7,
-        [expected.effects[3, 0]],
-    )
+    assert (answer.neighbors[0].label, answer.neighbors[0].weight) == ("0", 1 / 7)
+    assert answer.effects == [expected.effects[3, 0]]
     assert MessageToDict(answer.neighbors[0].shown) == shown | {"code": str(2**60 + 3)}
     assert local.equals(remote)
     assert local["neighbor_9_shown_zip"].to_list() == near.shown["zip"][:, 8].tolist()
@@ -158,7 +154,8 @@ def test_a_file_gets_columns_and_a_terminal_gets_sentences(out, tmp_path):
     ours, theirs = os.openpty()
     subprocess.run(command, stdout=theirs, check=True)
     printed = os.read(ours, 100_000).decode()
-    os.close(ours), os.close(theirs)
+    os.close(ours)
+    os.close(theirs)
     assert "sale-0001: y is " in printed
     assert printed.count("Similar cases") == 2
     assert "02101" in printed
@@ -186,19 +183,16 @@ def test_update_adds_replaces_and_erases_shown_cells(train):
         nearvote.update(out, add=sales(1, first=300).drop("zip"))
     nearvote.update(out, remove="sale-0005")
     nearvote.prune(out)
-    near = (
-        nearvote.load(out).predict(pl.concat([changed, sales(1, first=201), sales(1, first=6)]), neighbors=1).neighbors
-    )
+    asked = pl.concat([changed, sales(1, first=201), sales(1, first=6)])
+    near = nearvote.load(out).predict(asked, neighbors=1).neighbors
     assert near.shown["note"].ravel().tolist() == ["amended", '=Secret,"0201"é', '=Secret,"0006"é']
-    files = b"".join(path.read_bytes() for path in Path(out).rglob("*") if path.is_file())
-    assert b"02106" in files
-    assert not [value for value in (b'0005\\"', b"02105", b"sale-0005", b'0008\\"') if value in files]
+    assert is_stored(b"02106", out)
+    assert not [value for value in (b'0005\\"', b"02105", b"sale-0005", b'0008\\"') if is_stored(value, out)]
 
 
 def test_only_the_shown_columns_are_stored(train):
     _, result = train(sales(), show="zip", ignore=["sale", *SHOWN], k=3)
-    files = b"".join(path.read_bytes() for path in Path(result["out"]).rglob("*") if path.is_file())
-    assert (b"02106" in files, b"Secret" in files, b"sale-0006" in files) == (True, False, False)
+    assert [is_stored(value, result["out"]) for value in (b"02106", b"Secret", b"sale-0006")] == [True, False, False]
 
 
 def test_explanations_count_against_the_limits(abalone):

@@ -1,7 +1,5 @@
 """`--within`: neighbours come only from a row's own group."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -17,7 +15,7 @@ from nearvote.model.search.choice import exact_search
 from nearvote.model.search.distance import METRICS, StoredPoints
 from nearvote.options import PredictOptions
 from nearvote_client import Client, InvalidInputError, InvalidRowError
-from samples import assert_same, blobs, frame
+from samples import assert_same, blobs, frame, is_stored
 from servers import call_http, serving_both
 
 
@@ -147,9 +145,8 @@ def test_update_adds_a_group_and_erasure_removes_one(train):
     assert sorted(model.predict(newcomer[0], neighbors=True).to_dict()["neighbor_rows"][0]) == [403, 404, 405, 406]
     with pytest.raises(InvalidRowError, match='no rows of "solo"'):
         model.predict([[0, 0, "solo"]])
-    files = b"".join(path.read_bytes() for path in Path(out).rglob("*") if path.is_file())
-    assert [identifier_keys([name]).tobytes() in files for name in ("pair", "solo")] == [True, False]
-    assert b"firm-" not in files
+    assert [is_stored(identifier_keys([name]).tobytes(), out) for name in ("pair", "solo")] == [True, False]
+    assert not is_stored(b"firm-", out)
 
 
 def test_retraining_with_a_new_group_is_still_compared(train):

@@ -42,21 +42,21 @@ def test_demo(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def modules_imported_by(*arguments):
+    profiled = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    ended = subprocess.run([*NEARVOTE, *arguments], env=profiled, capture_output=True, text=True, check=True)
+    modules = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert "nearvote" in modules  # Otherwise the profile was not read, and every module would seem absent.
+    return modules
+
+
 def test_asking_a_server_loads_no_kernel(abalone):
     with serving(abalone) as address:
-        command, profiled = (
-            [*NEARVOTE, "predict", ABALONE, "--server", address],
-            os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
-        )
-        imports = subprocess.run(command, env=profiled, capture_output=True, text=True, check=True)
-    assert not {line.rpartition("|")[2].strip() for line in imports.stderr.splitlines()} & {"numba", "faiss"}
+        assert not modules_imported_by("predict", ABALONE, "--server", address) & {"numba", "faiss"}
 
 
 def test_help_imports_nothing_heavy_and_puts_the_essentials_first(run):
-    imports = subprocess.run(
-        [*NEARVOTE, "--help"], env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, capture_output=True, text=True
-    )
-    assert not {line.rpartition("|")[2].strip() for line in imports.stderr.splitlines()} & {"numpy", "pydantic", "grpc"}
+    assert not modules_imported_by("--help") & {"numpy", "pydantic", "grpc"}
     assert all(f"Usage: nearvote {name}" in run(name, "--help") for name in COMMANDS)
     first = run("train", "--help").partition("Columns:")[0]
     assert re.findall(r"\n  (--\w+)", first) == ["--target", "--out", "--tune", "--compare"]

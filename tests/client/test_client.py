@@ -74,9 +74,8 @@ def test_the_async_client_does_the_same(address, abalone):
             for rows in (ABALONE_ROWS[:1], ABALONE_ROWS):
                 assert_same(await client.predict(rows, neighbors=True), model.predict(rows, neighbors=True))
             for source in (batches(), [ABALONE_ROWS[:3], ABALONE_ROWS[3:4]]):
-                assert [
-                    label async for answer in client.predict_stream(source) for label in answer.labels
-                ] == model.predict(ABALONE_ROWS[:4]).labels
+                labels = [label async for answer in client.predict_stream(source) for label in answer.labels]
+                assert labels == model.predict(ABALONE_ROWS[:4]).labels
             assert (await client.get_model()).k == model.k
             with pytest.raises(InvalidInputError, match="expected 8 values"):
                 await client.predict([[1]])

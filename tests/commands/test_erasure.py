@@ -12,7 +12,7 @@ import pytest
 import nearvote
 from nearvote.commands.versions import describe_version
 from nearvote_client import InvalidInputError, NotFoundError
-from samples import blobs, customers, frame
+from samples import blobs, customers, frame, is_stored
 
 TABLE = customers(120)
 IDS = TABLE["customer"].to_list()
@@ -25,8 +25,7 @@ def train(out, table=TABLE, **options):
 
 
 def ids_in(out):
-    origins = nearvote.load(out).origins
-    return origins.ids()
+    return nearvote.load(out).origins.ids()
 
 
 def test_an_erasure_holds_across_rollback_and_retraining_until_the_row_is_added_again(tmp_path):
@@ -45,7 +44,7 @@ def test_an_erasure_holds_across_rollback_and_retraining_until_the_row_is_added_
     fitted.save(tmp_path, promote=True)
     assert ids_in(tmp_path) == IDS[:7] + IDS[8:]
     nearvote.prune(tmp_path)
-    assert not any(IDS[7].encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert not is_stored(IDS[7].encode(), tmp_path)
 
     nearvote.update(tmp_path, add=TABLE[7])
     assert train(tmp_path)["train_rows"] == 120
@@ -145,7 +144,7 @@ def test_a_rare_level_and_a_class_leave_with_their_only_row(tmp_path):
     nearvote.prune(tmp_path)
     model = nearvote.load(tmp_path)
     assert (model.predict(table[5:7]).unseen, model.classes) == ({0: ["plan"]}, ("no", "yes"))
-    assert not any(b"own-class" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert not is_stored(b"own-class", tmp_path)
     assert nearvote.evaluate(TABLE, model=tmp_path)["rows"] == 120
 
 

@@ -9,7 +9,7 @@ import oracle
 from nearvote.commands.versions import describe_version
 from nearvote.store.directory import list_versions
 from nearvote_client import InvalidInputError
-from samples import blobs, customers, frame
+from samples import blobs, customers, frame, is_stored
 
 
 def test_the_updated_model_equals_the_oracle_under_the_old_scaler(train):
@@ -37,19 +37,11 @@ def test_after_update_and_prune_no_file_holds_the_row(train, tmp_path, rows, ind
     model, result = train(table, "churn", id="customer", index=index, k=3, subgroup="customer", test=table.head(20))
     traces = [b"C-0-0005", b"secret-plan", model.search.points.vectors[5].tobytes()]
 
-    def held():
-        return [
-            trace
-            for trace in traces
-            for path in result["out"].rglob("*")
-            if path.is_file() and trace in path.read_bytes()
-        ]
-
-    assert set(held()) == set(traces)
+    assert all(is_stored(trace, result["out"]) for trace in traces)
     (tmp_path / "ids.txt").write_text("C-0-0005\r\nC-0-0006\r\n")
     nearvote.update(result["out"], remove=tmp_path / "ids.txt")
     nearvote.prune(result["out"])
-    assert held() == []
+    assert [trace for trace in traces if is_stored(trace, result["out"])] == []
     after = nearvote.load(result["out"])
     assert after.search.name == model.search.name
     assert after.predict(table[7], neighbors=True).neighbors.ids[0][0] == "C-0-0007"

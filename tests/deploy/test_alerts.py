@@ -112,4 +112,5 @@ def test_only_metrics_that_exist_are_named(root, file):
     with closing(Metrics(ServeOptions())) as metrics:
         exported = {family.name for family in metrics.collect()}
     used = re.findall(r"nearvote_\w+", (root / file).read_text())
+    assert used
     assert {re.sub("_(total|bucket)$", "", name) for name in used} <= exported

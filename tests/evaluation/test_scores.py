@@ -91,11 +91,9 @@ def test_labels_that_training_never_saw_are_named_and_count_as_mistakes(fit):
 
 def test_subgroups_are_scored_also_for_a_column_that_is_no_feature(fit):
     x, y = blobs(apart=50)
-    test = frame(
-        x[:40],
-        [*y[:30], *np.roll(np.unique(y), 1)[np.unique(y, return_inverse=True)[1][30:40]]],
-        site=["a"] * 30 + ["b"] * 10,
-    )
+    classes, codes = np.unique(y, return_inverse=True)
+    wrong = np.roll(classes, 1)[codes]
+    test = frame(x[:40], [*y[:30], *wrong[30:40]], site=["a"] * 30 + ["b"] * 10)
     _, result = fit(frame(x, y, site=["a"] * 300), test=test, ignore="site", subgroup=["site", "x0"])
     subgroups = result["test"]["subgroups"]
     assert [(each["group"], each["rows"], each["accuracy"]) for each in subgroups["site"]] == [
@@ -112,10 +110,8 @@ def test_a_ranking_has_scikit_learns_curve_and_areas(rows, distinct_scores):
     chance = np.random.default_rng(rows)
     is_positive = np.append([True, False], chance.random(rows - 2) < 0.3)
     scores = chance.integers(distinct_scores, size=rows) / distinct_scores
-    ranking, (precision, recall, _) = (
-        Ranking.of(is_positive, scores),
-        metrics.precision_recall_curve(is_positive, scores),
-    )
+    ranking = Ranking.of(is_positive, scores)
+    precision, recall, _ = metrics.precision_recall_curve(is_positive, scores)
     np.testing.assert_allclose([ranking.precision[::-1], ranking.recall[::-1]], [precision[:-1], recall[:-1]])
     assert ranking.roc_area() == pytest.approx(metrics.roc_auc_score(is_positive, scores))
     assert ranking.average_precision() == pytest.approx(metrics.average_precision_score(is_positive, scores))

@@ -44,7 +44,7 @@ def test_variants_equal_the_oracle_and_scikit_learn(fit, task, weights, metric):
     )
     np.testing.assert_array_equal(answer.neighbors.rows, rows)
     np.testing.assert_array_equal(answer.neighbors.distances, distances)
-    ballots = list(zip(y[rows], oracle.weights(rows, distances, weights == "distance"), strict=True))
+    ballots = list(zip(y[rows], oracle.weights(distances, weights == "distance"), strict=True))
     estimator = (KNeighborsClassifier if task == "classify" else KNeighborsRegressor)(7, metric=metric, weights=weights)
     peer = make_pipeline(StandardScaler(), estimator).fit(x, y)
     if task == "classify":
@@ -229,7 +229,9 @@ def test_training_on_several_threads_leaves_blas_as_it_was_and_under_our_control
         return {each["filepath"]: each["num_threads"] for each in threadpool_info() if "numpy" in each["filepath"]}
 
     before = threads()
+    if not before:
+        pytest.skip("threadpoolctl finds no BLAS that came with NumPy")
     fit(frame(*blobs(3000)))
     assert threads() == before
     with one_blas_thread():
-        assert set(threads().values()) <= {1}
+        assert set(threads().values()) == {1}

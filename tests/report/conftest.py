@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,8 @@ import pytest
 import nearvote
 from nearvote.commands.update import update
 from nearvote.options import UpdateOptions
+from samples import ABALONE
 
-ABALONE = str(files("nearvote") / "data" / "abalone.csv")
 PAYMENTS = ["Bank transfer (automatic)", "Bank transfer, by hand (automatic)", "Electronic check", "Mailed check"]
 HOSTILE = ["</script><img src=x onerror=alert(1)>", '"><svg onload=alert(2)>{{ 7 * 7 }}', "<!--&amp;" + "W" * 5000]
 

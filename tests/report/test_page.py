@@ -86,9 +86,8 @@ def test_classes_are_listed_worst_first(abalone):
 
 
 def test_dots_of_separate_classes_lie_on_their_own_regions(trained):
-    corners = np.array([[0, 0], [12, 0], [3, 7]])[np.arange(150) % 3] + np.random.default_rng(0).normal(
-        0, 0.3, (150, 2)
-    )
+    noise = np.random.default_rng(0).normal(0, 0.3, (150, 2))
+    corners = np.array([[0, 0], [12, 0], [3, 7]])[np.arange(150) % 3] + noise
     report = trained(pl.DataFrame({"a": corners[:, 0], "b": corners[:, 1], "y": ["p", "q", "r"] * 50}), k=3)
     plot = markup(report, "projection")
     regions = [(c, *map(float, box)) for c, *box in re.findall(r'fill="(#\w+)" d="M(\S+) (\S+)H(\S+)V(\S+)H', plot)]

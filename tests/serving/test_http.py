@@ -141,17 +141,8 @@ def test_the_openapi_document_is_valid_and_describes_the_responses(http):
 
 def test_both_transports_reach_the_metrics_the_log_and_the_audit_log(churn, tmp_path):
     audit, rows = tmp_path / "audit", json.loads(customers(2).write_json())
-    arguments = (
-        "--http-port",
-        0,
-        "--metrics-port",
-        0,
-        "--log-calls",
-        "--audit-log",
-        audit,
-        "--max-request-bytes",
-        2**18,
-    )
+    ports = ("--http-port", 0, "--metrics-port", 0)
+    arguments = (*ports, "--log-calls", "--audit-log", audit, "--max-request-bytes", 2**18)
     with ServerProcess(churn, *arguments) as server, Client(server.address) as client:
         assert call_http(server.http_address, "/v1/predict", {"rows": rows}, {"traceparent": TRACE})[0] == 200
         client.predict(rows)

@@ -85,13 +85,8 @@ def test_metadata(call, abalone):
     metadata = call("ModelMetadata", name="abalone").result()
     assert metadata.versions == [nearvote.load(abalone).version]
     assert [(each.name, each.shape) for each in metadata.inputs] == [("input", [-1, 8])]
-    assert [each.datatype for each in call("ModelMetadata", name="churn").result().inputs] == [
-        "BYTES",
-        "FP64",
-        "FP64",
-        "BYTES",
-        "BYTES",
-    ]
+    inputs = call("ModelMetadata", name="churn").result().inputs
+    assert [each.datatype for each in inputs] == ["BYTES", "FP64", "FP64", "BYTES", "BYTES"]
 
 
 @pytest.mark.parametrize(

@@ -61,11 +61,8 @@ def test_rows_of_cells_with_neighbors(churn):
     cells = ["gold", 12.5, None, True, "2021-03-04"]
     expected = nearvote.load(churn).predict([cells], neighbors=True)
     with serving(churn, allow_neighbors=True) as address, grpc.insecure_channel(address) as channel:
-        [answer] = (
-            Stub(channel)
-            .predict(ParseDict({"rows": [{"cells": cells}], "neighbors": True}, pb.PredictRequest()))
-            .predictions
-        )
+        request = ParseDict({"rows": [{"cells": cells}], "neighbors": True}, pb.PredictRequest())
+        [answer] = Stub(channel).predict(request).predictions
     near = expected.neighbors
     assert (answer.label, answer.unseen) == (expected.labels[0], ["plan"])
     assert [(n.row, n.distance, n.id) for n in answer.neighbors] == list(
@@ -145,10 +142,8 @@ def test_an_unknown_method_and_a_call_without_a_request(stub):
 
 
 def test_a_bad_request_among_merged_ones_fails_alone(stub, abalone, churn):
-    rows, people = (
-        ABALONE_ROWS[:300].copy(),
-        customers(300, seed=1).select(nearvote.load(churn).features).cast({"joined": str}).rows(),
-    )
+    rows = ABALONE_ROWS[:300].copy()
+    people = customers(300, seed=1).select(nearvote.load(churn).features).cast({"joined": str}).rows()
     people = [("new", *person[1:]) if number % 7 == 0 else person for number, person in enumerate(people)]
     labels = nearvote.load(abalone).predict(rows).labels
     rows[::5, 0] = np.nan
@@ -216,10 +211,8 @@ def test_no_request_is_an_internal_error(stub, message, model, tail):
 def test_health_and_reflection(stub):
     health = health_pb2_grpc.HealthStub(stub.channel)
     for service in ("", "nearvote.v1.PredictionService"):
-        assert (
-            health.Check(health_pb2.HealthCheckRequest(service=service)).status
-            == health_pb2.HealthCheckResponse.SERVING
-        )
+        response = health.Check(health_pb2.HealthCheckRequest(service=service))
+        assert response.status == health_pb2.HealthCheckResponse.SERVING
     assert health.Check.future(health_pb2.HealthCheckRequest(service="x")).code() == StatusCode.NOT_FOUND
     database = ProtoReflectionDescriptorDatabase(stub.channel)
     assert {"nearvote.v1.PredictionService", "inference.GRPCInferenceService"} < set(database.get_services())

@@ -1,11 +1,6 @@
-import os
-from pathlib import Path
-
 import pytest
 
 from nearvote.tables import read_table
-
-pytestmark = pytest.mark.skipif(not os.environ.get("NEARVOTE_DATA"), reason="NEARVOTE_DATA names no folder of tables")
 
 # The kinds of the columns: number, category or date.
 TABLES = [
@@ -38,8 +33,8 @@ TABLES = [
 
 
 @pytest.mark.parametrize(("name", "rows", "has_header", "kinds"), TABLES, ids=[table[0] for table in TABLES])
-def test_reads_as_published(values, name, rows, has_header, kinds):
-    path = Path(os.environ["NEARVOTE_DATA"], name)
+def test_reads_as_published(public_tables, values, name, rows, has_header, kinds):
+    path = public_tables / name
     table = read_table(path)
     assert table.has_header == has_header
     assert "".join(table.kind(column)[0] for column in table.columns) == kinds

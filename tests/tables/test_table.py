@@ -106,10 +106,8 @@ def test_a_doubtful_mark_is_settled_by_the_file_or_the_option(read, column):
 def test_the_table_and_single_cells_agree_on_dates(column, values, cell, date_format, moment):
     table = column(cell, "NA")
     assert values(table)["x"] == [moment, None]
-    assert (
-        DateFeature(name="x").as_found_in(table.column("x"), table.read("x", table.feature("x", "date"))).date_format
-        == date_format
-    )
+    found = DateFeature(name="x").as_found_in(table.column("x"), table.read("x", table.feature("x", "date")))
+    assert found.date_format == date_format
     assert parse_date(cell, date_format) == moment
 
 

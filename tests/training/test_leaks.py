@@ -87,10 +87,8 @@ def test_a_table_in_date_order_is_validated_forward(newest_first):
     assert fitted.summary["cv"]["forward_in"] == "at"
     assert "--split random" in " ".join(fitted.summary["notes"])
     plainly = nearvote.fit(table, target="y", k=5, split="random")
-    assert (plainly.summary["cv"]["forward_in"], table["at"][plainly.model.origins.rows].max() > learnt.max()) == (
-        None,
-        True,
-    )
+    assert plainly.summary["cv"]["forward_in"] is None
+    assert table["at"][plainly.model.origins.rows].max() > learnt.max()
 
 
 def test_labels_that_only_drift_with_time_score_about_chance():

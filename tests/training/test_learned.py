@@ -24,7 +24,7 @@ from nearvote.training.selection.cross_validation import CrossValidation
 from nearvote.training.selection.learned import lessons_of_folds
 from nearvote_client import Client, InvalidInputError
 from nearvote_client.rows import as_rows
-from samples import assert_same, blobs, customers, frame
+from samples import assert_same, blobs, customers, frame, is_stored
 from servers import serving
 
 QUICK = {"tune": "learned", "folds": 3}
@@ -131,7 +131,7 @@ def test_an_erased_row_neither_votes_nor_leaves_its_level(copy):
     nearvote.update(copy, remove=["R0-3", "R0-4"])
     nearvote.prune(copy, keep=0)
     assert not {3, 4} & set(nearvote.load(copy).predict(fresh, neighbors=True).neighbors.rows.ravel())
-    assert not any(b"Atlantis" in path.read_bytes() for path in copy.rglob("*") if path.is_file())
+    assert not is_stored(b"Atlantis", copy)
 
 
 def test_rows_that_shaped_the_space_do_not_score_it(directories):
@@ -146,9 +146,8 @@ def test_the_report_names_the_space(directories):
 
 
 def test_a_fold_learns_nothing_from_the_rows_that_score_it():
-    training = prepare(
-        slanted(200).drop("y"), FitOptions(target="amount", test_fraction=0, tune="learned", folds=2)
-    ).training
+    options = FitOptions(target="amount", test_fraction=0, tune="learned", folds=2)
+    training = prepare(slanted(200).drop("y"), options).training
     held_out, data = training.folds[0].test, training.data
     values, targets = data.rows.values.copy(), data.targets.copy()
     values[held_out, :6], targets[held_out] = values[held_out, :6] * 3 + 1, -targets[held_out]

@@ -98,9 +98,8 @@ def test_splits_are_stratified_and_cover_every_row_once():
     x, _ = blobs(1000)
     inputs = prepared(frame(x, ["rare"] * 50 + ["common"] * 950))
     assert inputs.test.class_counts().tolist() == [190, 10]
-    assert [inputs.training.data.take(fold.test).class_counts().tolist() for fold in inputs.training.folds] == [
-        [152, 8]
-    ] * 5
+    counts = [inputs.training.data.take(fold.test).class_counts().tolist() for fold in inputs.training.folds]
+    assert counts == [[152, 8]] * 5
     assert sorted(np.concatenate([fold.test for fold in inputs.training.folds])) == list(range(800))
 
 
@@ -185,12 +184,8 @@ def test_labels_keep_their_spelling(fit, tmp_path, labels):
 def test_identifier_like_columns_stay_out_unless_asked(fit):
     table = customers().with_row_index("n").with_columns(store_id=pl.col("n") % 9, paid=pl.col("n") % 7, empty=None)
     _, result = fit(table, "churn", k=1)
-    assert [each["column"] for each in result["columns"] if each["role"] == "left out"] == [
-        "n",
-        "customer",
-        "store_id",
-        "empty",
-    ]
+    left_out = [each["column"] for each in result["columns"] if each["role"] == "left out"]
+    assert left_out == ["n", "customer", "store_id", "empty"]
     assert {"n", "store_id"} < set(fit(table, "churn", k=1, numeric="n", categorical="store_id")[0].features)
 
 
@@ -200,7 +195,7 @@ def test_identifier_like_columns_stay_out_unless_asked(fit):
         (frame(*blobs(40)), {"k": 41}, "--k 41 is more than the 32 training rows"),
         (frame(*blobs(40)), {"k": 0}, "k: input should be greater"),
         (frame(*blobs(40)), {"kk": 3}, "kk is not an option"),
-        (frame(*blobs(40)), {"target": "Y "} | {"ignore": "y"}, "cannot be both"),
+        (frame(*blobs(40)), {"target": "Y ", "ignore": "y"}, "cannot be both"),
         (frame(*blobs(40)), {"score": "rmse"}, "does not fit the task"),
         (frame(*blobs(40)), {"task": "regress"}, "expected a number"),
         (frame(*blobs(40)), {"test": frame(blobs(9)[0], ["other"] * 9)}, "shares no label"),
