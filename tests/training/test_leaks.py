@@ -122,3 +122,14 @@ def test_the_time_of_day_and_the_season_can_count(fit, label):
 
     later = table(2030, seed=1)
     assert (fit(table(2020, seed=0))[0].predict(later).predictions == later["y"].to_numpy()).mean() > 0.93
+
+
+@pytest.mark.parametrize("k", [25, 40])
+def test_evaluate_scores_an_approximate_model_by_the_answers_that_predict_gives(train, k):
+    x = np.random.default_rng(0).normal(size=(4000, 8))
+    table = pl.DataFrame(x[:, 1:]).with_columns(y=x[:, :3].sum(axis=1))
+    model, result = train(table[:2000], index="ivf", recall=0.7, k=k)
+    errors = model.predict(table[2000:]).values - table["y"][2000:].to_numpy()
+    assert nearvote.evaluate(table[2000:], model=result["out"])["mae"] == pytest.approx(
+        np.abs(errors).mean(), rel=1e-12
+    )

@@ -63,7 +63,8 @@ def _nearest_unrelated(
     model: Model, seen: Seen, points: Points, marks: Marks, overlap: NDArray[np.int8]
 ) -> SearchResult:
     """Searches ever wider for the rows that still lack k unrelated neighbours, and fills in `overlap`."""
-    k, spare, stored = model.k or 1, 1, len(seen.numbers)
+    k, stored = model.k or 1, len(seen.numbers)
+    spare = 1 if model.search.is_exact else 0  # An approximate search for more rows may find other ones first.
     wider = model.search.nearest(points, min(k + spare, stored))
     nearest = SearchResult(wider.rows[:, :k].copy(), wider.distances[:, :k].copy())
     waiting = np.flatnonzero(seen.related(marks, nearest.rows).any(axis=1))
@@ -75,7 +76,7 @@ def _nearest_unrelated(
         for ours, theirs in zip(nearest, wider, strict=True):
             ours[waiting[enough]] = np.take_along_axis(theirs[enough], unrelated_first, axis=1)
         overlap[waiting[enough]] = Overlap.AVOIDED
-        waiting, spare = waiting[~enough], spare * 8
+        waiting, spare = waiting[~enough], max(spare * 8, 1)
         if not len(waiting) or spare > _MOST_PASSED_OVER:
             return nearest
         wider = model.search.nearest(points.take(waiting), min(k + spare, stored))

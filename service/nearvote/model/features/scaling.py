@@ -10,7 +10,6 @@ from nearvote.model.features.feature import UNSEEN, Encoding
 LARGEST = 1e15
 """The largest scaled value. Squares of these still add up within float32."""
 
-_NEAR_BIN, _FAR_BIN = 8, 9
 _SCALED, _ONE_HOT = int(Encoding.SCALED), int(Encoding.ONE_HOT)
 
 
@@ -82,8 +81,9 @@ def bin_and_scale(
 ) -> None:
     """Gives each vector its bin for drift, and then weighs it in place.
 
-    There is a bin for each side of the three axes, which shows a new mix of topics. Two more are for unusual distances.
+    The axes cut the space into bins, which show a new mix of topics. Two more bins are for unusual distances.
     """
+    near_bin = 1 << len(axes)
     for row in range(len(vectors)):
         vector, squares, sides = vectors[row], 0.0, 0
         for axis in range(len(axes)):
@@ -95,4 +95,4 @@ def bin_and_scale(
             squares += (np.float64(vector[column]) - center[column]) ** 2
             vector[column] = min(max(vector[column] * weight, -most), most)
         distance = np.sqrt(squares)
-        bins[row] = _NEAR_BIN if distance < near else _FAR_BIN if distance > far else sides
+        bins[row] = near_bin if distance < near else near_bin + 1 if distance > far else sides

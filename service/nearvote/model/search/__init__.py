@@ -21,6 +21,7 @@ class Search(Protocol):
     name: str
     """The name of its module in this package, which has a function `load_saved(saved, points)`."""
     points: "StoredPoints"
+    is_exact: bool = True
 
     def nearest(self, queries: "Points", k: int) -> "SearchResult":
         """The k nearest points to each query. `k` must not exceed the number of points."""

@@ -25,6 +25,7 @@ def list_count(rows: int) -> int:
 
 class IvfSearch(Search):
     name = "ivf"
+    is_exact = False
 
     def __init__(self, points: StoredPoints, index: Any) -> None:
         self.points, self.index = points, index

@@ -20,7 +20,9 @@ _BITS = 32
 _FEWEST_COLUMNS = 4
 _SAMPLE_ROWS = 256
 _LEAST_COST_TO_SORT_BY = 0.1
-"""As a share of the variance along the widest axis. To sort by a slighter level would only scatter the numbers."""
+"""As a share of the variance along the widest axis. A category that counts less does not order the rows,
+since that would part rows which are close in their numeric columns.
+"""
 
 
 class LevelBits(NamedTuple):
@@ -35,7 +37,7 @@ class LevelBits(NamedTuple):
     unions: Words
     """Nodes x words x LANES: the bits that any row of each child has."""
     least_sizes: Float32s
-    """Nodes x LANES: a little less than the summed costs of the set bits, of the row with the least."""
+    """Nodes x LANES: the least size of any row of each child."""
 
     def other_columns(self, width: int) -> Ints:
         return np.delete(np.arange(width), self.columns[self.columns >= 0])
@@ -46,7 +48,7 @@ class LevelBits(NamedTuple):
         return words if not words.size or _pack(vectors, rows, self.columns, self.values, words) else None
 
     def sizes_of(self, words: Words) -> Float32s:
-        """They are rounded down by more than the search's sum of the same costs can be off."""
+        """A row's size is the summed cost of its set bits, rounded down by more than the search's sums can be off."""
         sizes = np.bitwise_count(words) @ self.costs.astype(np.float64)
         return (sizes * (1 - (len(self.costs) + 4) * 2.0**-22)).astype(np.float32)
 

@@ -86,12 +86,15 @@ class PrunedSearch(Search):
 
     def _walk(self, queries: Float32s, placed: Placed, k: int) -> tuple[SearchResult, int]:
         points, metric = self.points, METRICS.index(self.points.metric)
-        scratch, found = Scratch.of(len(self.tree.level_starts), k), SearchResult.empty(len(queries), k)
+        scratch, found = Scratch.of(len(self.tree.tier_starts), k), SearchResult.empty(len(queries), k)
         work = walk(metric, queries, placed, points.vectors, points.next_copy, self.tree, self.bits, scratch, found)
         return found, work
 
     def _search_for_any_values(self) -> Search:
-        """It is built on first use. The report's plane runs between levels, and a number may only look like one."""
+        """For queries with a third value in a column that is kept as a bit. It is built on first use.
+
+        The points of the report's plane are such queries. So is a 2 in an unscaled number that training had as 0 or 1.
+        """
         if self._for_any_values is None:
             if self._manhattan:
                 self._for_any_values = PrunedSearch(self.points, build_tree(self.points, NO_LEVELS))

@@ -32,9 +32,9 @@ _SAMPLE_ROWS = 4096
 
 class Tree(NamedTuple):
     center: Floats
-    """Of the features, which here are the columns that are no levels."""
+    """It has an entry for each column that is not kept as a bit."""
     axes: Floats
-    """Axes x features. Orthonormal; under manhattan, which a rotation would distort, a choice of features."""
+    """Axes x those columns. Orthonormal; under manhattan, which a rotation would distort, a choice of columns."""
     rows: Int32s
     """Leaves x LANES training rows. The last leaf is padded with points at infinity."""
     coordinates: Float32s
@@ -44,8 +44,8 @@ class Tree(NamedTuple):
     lows: Float32s
     """Nodes x box axes x LANES: the bounding boxes of each node's children."""
     highs: Float32s
-    level_starts: Ints
-    """Where each level begins in `lows`, from the parents of leaves up to the root."""
+    tier_starts: Ints
+    """Where each tier of nodes begins in `lows`, from the parents of leaves up to the root."""
 
 
 def build_tree(points: StoredPoints, levels: LevelBits) -> tuple[Tree, LevelBits]:
@@ -62,12 +62,14 @@ def build_tree(points: StoredPoints, levels: LevelBits) -> tuple[Tree, LevelBits
     order = order_of_leaves(coordinates[:, :_BOX_AXES].copy(), ranks)
     coordinates = _axis_by_axis(coordinates, np.inf, order)
     lows, highs = _boxes(coordinates, len(rows))
+    # Axes that span all the columns leave no remainder after their last stage.
+    after_stages = remainders[:, 1:-1] if len(axes) == len(center) else remainders[:, 1:]
     tree = Tree(
         center,
         axes,
         np.pad(rows.astype(np.int32)[order], (0, -len(rows) % LANES), constant_values=-1).reshape(-1, LANES),
         coordinates,
-        _axis_by_axis(remainders[:, 1 : -1 if len(axes) == len(center) else None].copy(), 0, order),
+        _axis_by_axis(after_stages.copy(), 0, order),
         np.concatenate(lows),
         np.concatenate(highs),
         np.cumsum([0, *map(len, lows[:-1])]),
@@ -76,7 +78,7 @@ def build_tree(points: StoredPoints, levels: LevelBits) -> tuple[Tree, LevelBits
 
 
 def _boxes(coordinates: Float32s, row_count: int) -> tuple[list[Float32s], list[Float32s]]:
-    """The low and the high corners, level by level."""
+    """The low and the high corners, tier by tier."""
     lows, highs = np.empty((2, len(coordinates), min(coordinates.shape[1], _BOX_AXES)), np.float32)
     _bound_leaves(coordinates, lows, highs)
     highs[-1] = coordinates[-1, :_BOX_AXES, : 1 + (row_count - 1) % LANES].max(axis=1)  # It leaves out the padding.
@@ -122,11 +124,11 @@ def _spread_over_lanes(matrix: Int32s, order: Ints, runs: Int32s) -> None:
 
 
 def _nested(of_leaves: Any, combine: np.ufunc, padding: float) -> list[Any]:
-    """From a figure of each leaf, those of the children of each node, level by level up to the root."""
-    levels = [_axis_by_axis(of_leaves, padding)]
-    while len(levels[-1]) > 1:
-        levels.append(_axis_by_axis(combine.reduce(levels[-1], axis=2), padding))
-    return levels
+    """From a figure of each leaf, those of the children of each node, tier by tier up to the root."""
+    tiers = [_axis_by_axis(of_leaves, padding)]
+    while len(tiers[-1]) > 1:
+        tiers.append(_axis_by_axis(combine.reduce(tiers[-1], axis=2), padding))
+    return tiers
 
 
 @step(reorder=True)

@@ -33,10 +33,11 @@ from nearvote.model.search.shortlist import keep_smallest, kth_smallest, shortli
 from nearvote.model.search.tree import STAGE, Tree, size_of
 
 _FAR = np.float32(3e38)
-"""Beyond every real distance, yet short of the padding at infinity."""
+"""Beyond every real distance, since the encoder bounds each value, yet short of the padding at infinity."""
 
 
 _FEWEST_SPARED = 8
+"""To find a leaf's own k nearest rows pays if that keeps more than this many others from becoming candidates."""
 
 
 class Placed(NamedTuple):
@@ -45,7 +46,7 @@ class Placed(NamedTuple):
     coordinates: Float32s
     remainders: Float32s
     words: Words
-    """Their levels."""
+    """Their levels, as bits."""
     order: Ints
     """The order in which to search them."""
 
@@ -54,9 +55,9 @@ class Scratch(NamedTuple):
     """Room for the walk of one query, since a kernel allocates nothing."""
 
     bounds: Float32s
-    """Levels x LANES: the lower bounds of the children of each node on the way down."""
+    """Tiers x LANES: the lower bounds of the children of each node on the way down."""
     nodes: Ints
-    """The node at each level of the way down."""
+    """The node at each tier of the way down."""
     best: Float32s
     """The k smallest rough distances so far, in order."""
     rough: Float32s
@@ -65,11 +66,11 @@ class Scratch(NamedTuple):
     """Two rows: the candidates as they were found, and in rough order."""
 
     @classmethod
-    def of(cls, levels: int, k: int) -> "Scratch":
+    def of(cls, tiers: int, k: int) -> "Scratch":
         room = 6 * (k + LANES)
         return cls(
-            np.empty((levels, LANES), np.float32),
-            np.empty(levels, np.int64),
+            np.empty((tiers, LANES), np.float32),
+            np.empty(tiers, np.int64),
             np.empty(k + -k % LANES, np.float32),
             np.empty(room, np.float32),
             np.empty((2, room), np.int64),
@@ -93,16 +94,16 @@ def _nearest_child(bounds: Any) -> int:
 
 
 @step()
-def _next_child(bounds: Float32s, nodes: Ints, level: int, reach: np.float32) -> tuple[int, int]:
-    """The nearest unvisited child in reach, climbing as nodes run out. Returns its level and number, or -1."""
-    while level < len(bounds):
-        children = load(bounds[level])
+def _next_child(bounds: Float32s, nodes: Ints, tier: int, reach: np.float32) -> tuple[int, int]:
+    """The nearest unvisited child in reach, climbing as nodes run out. Returns its tier and number, or -1."""
+    while tier < len(bounds):
+        children = load(bounds[tier])
         if at_most(children, repeat(reach)):
             child = _nearest_child(children)
-            store(bounds[level], without(children, child))
-            return level, nodes[level] * LANES + child
-        level += 1
-    return level, -1
+            store(bounds[tier], without(children, child))
+            return tier, nodes[tier] * LANES + child
+        tier += 1
+    return tier, -1
 
 
 @step()
@@ -162,7 +163,7 @@ _TREE = fields(
     remainders=reads("float32", 3),
     lows=reads("float32", 3),
     highs=reads("float32", 3),
-    level_starts=reads("int64"),
+    tier_starts=reads("int64"),
 )
 _PLACED = fields(
     Placed,
@@ -186,7 +187,7 @@ def find_homes(manhattan: bool, placed: Placed, tree: Tree, bits: LevelBits, hom
     """The leaf that each query's walk begins at."""
     for query in range(len(homes)):
         at, words, child = placed.coordinates[query], placed.words[query], 0
-        for start in tree.level_starts[::-1]:
+        for start in tree.tier_starts[::-1]:
             bounds = _box_distances(manhattan, at, words, tree, bits, start + child)
             child = child * LANES + _nearest_child(bounds)
         homes[query] = child
@@ -215,12 +216,12 @@ def walk(
         query, at, remainders = queries[number], placed.coordinates[number], placed.remainders[number]
         words, is_partial = placed.words[number], len(at) < len(tree.center)  # The axes may miss some distance.
         best[:], reach, count, kept = np.inf, _FAR, 0, 0
-        level, child = len(tree.level_starts), 0
+        tier, child = len(tree.tier_starts), 0
         while child >= 0:
-            if level > 0:
-                level -= 1
-                nodes[level], box = child, tree.level_starts[level] + child
-                store(bounds[level], _box_distances(manhattan, at, words, tree, bits, box))
+            if tier > 0:
+                tier -= 1
+                nodes[tier], box = child, tree.tier_starts[tier] + child
+                store(bounds[tier], _box_distances(manhattan, at, words, tree, bits, box))
                 work += 2 * (tree.lows[box].size + bits.unions[box].size)
             else:
                 leaf, leaf_remainders = tree.coordinates[child], tree.remainders[child]
@@ -242,8 +243,9 @@ def walk(
                         rough[count], candidates[count] = distance, row
                         count += 1
                     reach = _reach(manhattan, best[k - 1], remainders[0], width)
-            level, child = _next_child(bounds, nodes, level, reach)
-            if child < 0 or count > len(rough) - 3 * LANES:  # the end, or no room for another leaf
+            tier, child = _next_child(bounds, nodes, tier, reach)
+            # `rough` must have room for another leaf, for the padding that `shortlist` writes, and for `totals`.
+            if child < 0 or count > len(rough) - 3 * LANES:
                 offered, count = ordered[: shortlist(rough, candidates, count, reach, ordered)], 0
                 kept = keep_nearest(metric, query, vectors, next_copy, offered, rows[number], distances[number], kept)
     return work
