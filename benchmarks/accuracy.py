@@ -1,4 +1,4 @@
-"""`--tune learned` beside tuned LightGBM on the same splits, and the coverage of intervals and label sets."""
+"""`--tune learned` beside LightGBM on the same splits, and the coverage of intervals and label sets."""
 
 import sys
 import time
@@ -81,7 +81,7 @@ def losses(targets: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
     return np.mean(answers.argmax(axis=1) != targets), log_loss
 
 
-def tuned_lightgbm(inputs: Inputs, seed: int) -> Outcome:
+def stopped_lightgbm(inputs: Inputs, seed: int) -> Outcome:
     """It gets gaps and categories as they are. Rounds come from early stopping on 15%, and then it is refitted."""
     train, count = inputs.training.data, len(inputs.training.data.classes)
     task = {"objective": "binary" if count == 2 else "multiclass" if count else "regression"}
@@ -123,14 +123,14 @@ def compare(problem: Problem, seeds: Sequence[int]) -> list[Outcome]:
         options = problem.options | {"test_fraction": 0.25, "seed": seed}
         inputs = prepare(source, FitOptions(**options))
         models = (ours(source, inputs, tune=tune, **options) for tune in ("k", "learned"))
-        splits.append([tuned_lightgbm(inputs, seed), *models])
+        splits.append([stopped_lightgbm(inputs, seed), *models])
     return [Outcome(*means) for means in np.mean(splits, axis=0).tolist()]
 
 
 def report(title: str, problems: dict[str, Problem], seeds: Sequence[int] = SEEDS) -> None:
     ratios, outcomes = [], {}
     columns = ("LightGBM's loss", "default", "learned", "LightGBM's log loss", "default", "learned", "seconds")
-    heading(f"{title}: as a share of tuned LightGBM's, over {len(seeds)} splits", "Table", *columns, "space kept")
+    heading(f"{title}: as a share of LightGBM's, over {len(seeds)} splits", "Table", *columns, "space kept")
     for name, problem in problems.items():
         theirs, plain, learned = outcomes[name] = compare(problem, seeds)
         loss_ratios = [each.loss / theirs.loss for each in (plain, learned)]

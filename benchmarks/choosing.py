@@ -45,7 +45,8 @@ def main() -> None:
     for name, case in (("abalone", abalone()), ("letter", letter())):
         training = training_set_of(case.train, k_max=60)
         theirs, scores = min(
-            (grid_search(training, algorithm) for algorithm in ("brute", "kd_tree")), key=lambda run: run[0]
+            (grid_search(training, algorithm) for _ in range(3) for algorithm in ("brute", "kd_tree")),
+            key=lambda run: run[0],
         )
         assert np.allclose(choose_k(training).curve.scores.mean(axis=0), scores, atol=0.02)  # tied votes differ
         whole = {tune: partial(trained, name, case.train, tune=tune) for tune in ("k", "full")}

@@ -12,6 +12,7 @@ import pandas as pd
 import nearvote
 from measure import WORK, fastest, heading, row, run_parts, trained
 from nearvote.cli.demo import ABALONE
+from nearvote.model.threads import cores
 from tables import PUBLIC, all_flights, public
 
 FRAMES = {
@@ -29,7 +30,7 @@ def with_categories(frame: pd.DataFrame) -> pd.DataFrame:
 
 def boosted(frame: pd.DataFrame, target: str) -> Any:
     is_quantity = frame[target].nunique() > 20
-    model = (lightgbm.LGBMRegressor if is_quantity else lightgbm.LGBMClassifier)(verbose=-1, n_jobs=2)
+    model = (lightgbm.LGBMRegressor if is_quantity else lightgbm.LGBMClassifier)(verbose=-1, n_jobs=cores())
     return model.fit(with_categories(frame.drop(columns=target)), frame[target])
 
 

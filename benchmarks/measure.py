@@ -54,6 +54,9 @@ def row(*cells: Any) -> None:
 
 def run_parts(*parts: Callable[[], None]) -> None:
     """Runs the parts that the command line names, or all of them if it has no arguments."""
+    names = [part.__name__ for part in parts]
+    if unknown := set(sys.argv[1:]) - set(names):
+        sys.exit(f"There is no part {min(unknown)}; there are {', '.join(names)}.")
     for part in parts:
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -63,6 +63,7 @@ def growth() -> None:
         table = random_table(rows + 2000, width)
         path, out = WORK / "growth.parquet", WORK / "models" / f"growth-{rows}-{width}"
         table.head(rows).write_parquet(path)
+        shutil.rmtree(out, ignore_errors=True)
         seconds, peak = time_and_peak_mb(train_command(path, "y", out, "--test-fraction", "0", "--k-max", "60"))
         model, queries = nearvote.load(out), table.tail(2000).drop("y").to_numpy()
         [(latency, memory)] = served([(out, queries[:1])])

@@ -41,6 +41,7 @@ class Entry(NamedTuple):
     command: Callable[[int], list[Any]]
     method: str = PREDICT
     is_peer: bool = False
+    echoes: bool = False
 
     def request(self, rows: np.ndarray) -> bytes:
         if self.method == PREDICT:
@@ -98,7 +99,7 @@ def check(server: Server, entry: Entry, rows: np.ndarray, expected: Any) -> None
     if entry.is_peer:  # they break tied votes another way
         untied = np.diff(np.sort(expected.probabilities)[:, -2:]).ravel() > 0
         assert np.array_equal(np.array(answers_in(reply, entry))[untied], expected.winners[untied])
-    elif reply != entry.request(rows):
+    elif not entry.echoes:
         assert answers_in(reply, entry) == expected.labels
 
 
@@ -123,7 +124,7 @@ def over_grpc(out: Path) -> dict[str, Entry]:
         "KServe": Entry(
             lambda port: [WORK / "kserve/bin/python", PEERS / "kserve_server.py", fitted("kserve"), port], INFER, True
         ),
-        "grpc.server doing nothing": Entry(lambda port: [sys.executable, PEERS / "nothing.py", port]),
+        "grpc.server doing nothing": Entry(lambda port: [sys.executable, PEERS / "nothing.py", port], echoes=True),
         "nearvote on grpc.server": Entry(lambda port: [sys.executable, PEERS / "public_grpc.py", out, port]),
         "nearvote": Entry(nearvote_command(out)),
         "nearvote, metrics": Entry(nearvote_command(out, "--metrics-port", 0)),

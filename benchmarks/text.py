@@ -168,6 +168,10 @@ def overhead() -> None:
             lambda: [embed(ordered[start : start + 32]) for start in range(0, 1000, 32)],
             lambda: model.predict(rows),
         ),
+        "Batch, against its own batches, which have no padding": (
+            lambda: model.encoder.schema.features[0].embedder.embed(texts, None),
+            lambda: model.predict(rows),
+        ),
         "One row": (
             lambda: [embed([text]) for text in texts[:100]],
             lambda: [model.predict([each]) for each in rows[:100]],
@@ -180,7 +184,7 @@ def overhead() -> None:
         ),
     }
     heading("`predict` beside the embedder alone, ms per text", "Call", "embedder", "nearvote", "ratio")
-    for (name, (theirs, ours)), count in zip(runs.items(), (1000, 100, 100), strict=True):
+    for (name, (theirs, ours)), count in zip(runs.items(), (1000, 1000, 100, 100), strict=True):
         times = fastest({"theirs": theirs, "ours": ours})
         row(name, *(1000 * seconds / count for seconds in times.values()), f"{times['ours'] / times['theirs']:.2f}×")
 
