@@ -128,6 +128,9 @@ class Model:
         threads: int | None = None,
     ) -> Prediction:
         """Answer any number of rows, block by block."""
+        schema = self.encoder.schema
+        if schema.is_slow and len(rows.values) > 1:  # All texts at once give an embedder fuller batches.
+            rows = schema.prepared(schema.in_order(rows, first_row), threads)
 
         def answer_block(block: slice) -> Prediction:
             part = rows if block.stop - block.start == len(rows.values) else rows.take(block)

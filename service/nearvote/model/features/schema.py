@@ -86,8 +86,7 @@ class Schema:
 
     def read(self, rows: Rows, first_row: int = 0) -> Cells:
         """Put the columns in order, and turn every cell into its feature's value. Errors count from `first_row`."""
-        if rows.names != self.names or rows.values.shape[1] != len(self.names):
-            rows = self._in_order(rows, first_row)
+        rows = self.in_order(rows, first_row)
         if len(self._gap_numbers):
             rows = self._without_gap_numbers(rows)
         if rows.is_text is None and self.is_numeric:
@@ -121,8 +120,11 @@ class Schema:
             return None
         return self.features[self.within].groups(ColumnValues(cells.values[:, self.within], cells.texts))
 
-    def _in_order(self, rows: Rows, first_row: int) -> Rows:
+    def in_order(self, rows: Rows, first_row: int) -> Rows:
+        """A column for each feature, in this schema's order."""
         width = rows.values.shape[1]
+        if rows.names == self.names and width == len(self.names):
+            return rows
         if rows.names:
             if len(rows.names) != width:
                 raise InvalidInputError(f"got {len(rows.names)} feature names for rows of {width} values")
