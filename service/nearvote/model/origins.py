@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, pairwise
 
 import numpy as np
@@ -48,7 +48,11 @@ class Origins:
     def followed_by(self, later: "Origins") -> "Origins":
         added = later.shown()
         shown = {name: [*cells, *added.get(name, ())] for name, cells in self.shown().items()}
-        return Origins.of(np.concatenate([self.rows, later.rows]), [*self.ids(), *later.ids()], shown)
+        return replace(
+            Origins.of(np.concatenate([self.rows, later.rows]), shown=shown),
+            id_bytes=np.concatenate([self.id_bytes, later.id_bytes]),
+            id_starts=np.concatenate([self.id_starts, len(self.id_bytes) + later.id_starts[1:]]),
+        )
 
     def to_arrays(self) -> Arrays:
         return {
