@@ -66,9 +66,8 @@ else:
 class ReadOptions(BaseModel):
     """Settles what a file leaves in doubt. Unset means: work it out from the file."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", defer_build=True
-    )  # A command uses just one of these classes.
+    # Building is deferred, since a command uses just one of these classes.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     header: Annotated[bool | None, option("Reading the file", "Whether the first row names the columns.")] = None
     separator: Annotated[str | None, option("Reading the file", "One character, or 'tab' or 'space'.")] = None
@@ -211,9 +210,10 @@ class FitOptions(ModelOptions):
         str, option("Start here", "The column to predict. Without a header, columns are c1, c2, ...", "COL")
     ]
     task: Annotated[Task | None, option("Columns", "By default, inferred from the target.")] = None
-    sample_weight: Annotated[str | None, option("Columns", "The column that says how much each row counts.", "COL")] = (
-        None
-    )
+    sample_weight: Annotated[
+        str | None,
+        option("Columns", "The column that says how much each row counts.", "COL"),
+    ] = None
     test: Annotated[Any, option("Validation", "Test on this table instead of a hold-out.")] = None
     score: Annotated[
         ScoreName | None, option("Model choice", "What every search optimises. By default accuracy or rmse.")

@@ -61,9 +61,10 @@ def _show_reasons(answer: Prediction, effects: np.ndarray, cells: Mapping[str, s
     lines = []
     for place in main:
         name, effect = answer.features[place], effects[place]
-        size = f"{'+' if effect > 0 else ''}{amount(effect)}"
         if answer.classes:
             size = f"{100 * effect:+.0f} {'point' if abs(round(100 * effect)) == 1 else 'points'}"
+        else:
+            size = f"{'+' if effect > 0 else ''}{amount(effect)}"
         lines.append([name, _shortened(cells[name]), size])
     show_table(["Main reasons", "this row", "against a typical value"], lines, left=2)
 
