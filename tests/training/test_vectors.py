@@ -108,6 +108,51 @@ def test_requests_and_tensors_carry_it(train, alone):
         assert outputs[1]["data"] == np.ravel(expected).tolist()
 
 
+def listed_requests(x):
+    as_values, as_cells = PredictRequest(rows=[{"values": vector} for vector in x.tolist()]), PredictRequest()
+    for vector in x.tolist():
+        as_cells.rows.add().cells.add().list_value.extend(vector)
+    return as_values, as_cells
+
+
+def test_wide_vectors_in_listed_rows_get_the_same_answers(train):
+    x, y = blobs(100, 80)
+    model, result = train(table_of(x, y))
+    as_values, as_cells = listed_requests(x[:20])
+    as_cells.rows[3].cells[0].list_value.values[5].MergeFromString(b"\x78\x01")  # a field of a later protobuf
+    with serving_both(result["out"]) as (address, _), grpc.insecure_channel(address) as channel:
+        for request in (as_values, as_cells):
+            answers = Stub(channel).predict(request).predictions
+            assert [each.novelty for each in answers] == model.predict(x[:20]).novelty.tolist()
+
+        def refusal(request):
+            with pytest.raises(grpc.RpcError) as caught:
+                Stub(channel).predict(request)
+            return caught.value.details()
+
+        del as_values.rows[2].values[70:]
+        assert refusal(as_values) == "row 2: expected 80 values like row 0, got 70"
+        for other in ("7 bytes", "", True, None):  # The first takes as many bytes as a number.
+            as_cells.rows[4].cells[0].list_value[9] = other
+            assert refusal(as_cells).startswith("row 4: a cell must be a number, a string")
+
+
+def test_one_file_may_write_its_vectors_in_several_ways(fit, tmp_path):
+    x, y = embeddings(60)
+    spellings = ["[{}]", " [ {} ] ", "[{},]"]
+    separators = [", ", ",", " ", " ,\t", ",\n "]
+    cells = [spellings[row % 3].format(separators[row % 5].join(map(repr, x[row].tolist()))) for row in range(60)]
+    cells[10], cells[11] = "NA", None
+    pl.DataFrame({"embedding": cells, "y": y}).write_csv(tmp_path / "rows.csv")
+    lists = [None if row in (10, 11) else vector for row, vector in enumerate(x.tolist())]
+    expected = fit(pl.DataFrame({"embedding": lists, "y": y}))[0].search.points.vectors
+    np.testing.assert_array_equal(fit(tmp_path / "rows.csv")[0].search.points.vectors, expected)
+    for bad in (cells[0][:-1], cells[0].replace(",", "x,", 1), "[]"):
+        pl.DataFrame({"embedding": [bad, *cells[1:]], "y": y}).write_csv(tmp_path / "rows.csv")
+        with pytest.raises(InvalidInputError, match='line 2, column "embedding": expected a list of 12 numbers'):
+            fit(tmp_path / "rows.csv")
+
+
 def test_no_number_becomes_a_python_object():
     x, y = embeddings()
     rows = as_rows(table_of(x, y).drop("y"))

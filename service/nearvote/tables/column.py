@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from nearvote.model.features.amounts import AMOUNT
@@ -60,6 +61,13 @@ class Column:
         )
 
     @cached_property
+    def vectors(self) -> ColumnValues:
+        """A text for each cell. Plain lists of numbers are made compact here, which is quicker than one by one."""
+        texts = self.texts if self.holds_lists else _with_compact_lists(self.texts)
+        places = np.where(texts.is_null().to_numpy(), np.nan, np.arange(len(texts)))
+        return ColumnValues(places, texts.fill_null("").to_list())
+
+    @cached_property
     def holds_lists(self) -> bool:
         """Whether the source has lists of numbers, and not just texts that look like them."""
         return self._is_listed or (self.is_text and not self.is_plain and self.cells.str.starts_with(COMPACT).any())
@@ -94,3 +102,14 @@ class Column:
         texts = pl.concat([texts, dressed.str.extract_groups(AMOUNT).struct["digits"]])
         points, commas = (texts.str.contains(NUMBER[mark]).sum() for mark in NUMBER)
         return None if points == commas else "." if points > commas else ","
+
+
+def _with_compact_lists(texts: pl.Series) -> pl.Series:
+    """Any text that is not just like `[0.1, 0.2]` or `[0.1,0.2]` stays as it is."""
+    text = pl.col(texts.name).str
+    inside = text.strip_prefix("[").str.strip_suffix("]").str.replace_all(", ", ",", literal=True)
+    numbers = inside.str.split(",").cast(pl.List(pl.Float64), strict=False)
+    in_brackets = pl.when(text.starts_with("[") & text.ends_with("]")).then(numbers)
+    lists = texts.to_frame().lazy().select(in_brackets).collect(engine="streaming").to_series()
+    rows = (lists.is_not_null() & (lists.list.count_matches(None) == 0)).arg_true()
+    return texts.clone().scatter(rows, pl.Series(cells_of(lists.gather(rows)), dtype=pl.String))

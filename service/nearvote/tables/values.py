@@ -40,6 +40,9 @@ class ColumnReader:
     def texts(self) -> ColumnValues:
         return self.column.coded
 
+    def vectors(self) -> ColumnValues:
+        return self.column.vectors
+
     def numbers(self, read: Callable[[str, DecimalMark], float]) -> ColumnValues:
         if self.column.cells.dtype.is_numeric():
             return ColumnValues(self.column.bare_numbers(".").to_numpy())

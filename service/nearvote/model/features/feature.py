@@ -76,6 +76,9 @@ class TableColumn(Protocol):
 
     def texts(self) -> ColumnValues: ...
 
+    def vectors(self) -> ColumnValues:
+        """Like `texts`, but a list of numbers may come as a compact text, and equal texts may recur."""
+
 
 class FitSettings(NamedTuple):
     metric: Metric

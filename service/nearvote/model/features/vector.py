@@ -33,8 +33,9 @@ def numbers_in(text: str) -> Float32s:
         return expanded(text)
     if not (text.startswith("[") and text.endswith("]")):
         raise ValueError(text)
+    words = " ".join(text[1:-1].replace(",", " ").splitlines()).strip()
     with np.errstate(over="ignore"):
-        return np.array(text[1:-1].replace(",", " ").split(), np.float64).astype(np.float32)
+        return np.loadtxt([words], comments=None, ndmin=1).astype(np.float32) if words else np.empty(0, np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +74,8 @@ class VectorFeature(Feature):
 
     def read_column(self, column: TableColumn) -> ColumnValues:
         """Its texts are compact, so that equal vectors are equal cells however they were written."""
-        written, places, codes, refused = column.texts(), dict[str, int](), list[float](), {}
+        written = column.texts() if self.gap_markers else column.vectors()  # A marker matches a cell as written.
+        places, codes, refused = dict[str, int](), list[float](), {}
         for code, text in enumerate(written.texts):
             try:
                 value = self.read(text, ".")

@@ -7,7 +7,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from google.protobuf.struct_pb2 import ListValue
 
+from nearvote.model.arrays import Floats
 from nearvote.serving.registry import LoadedVersion
 from nearvote_client.details import Details
 from nearvote_client.errors import InvalidInputError, InvalidRowError, TooLargeError
@@ -20,6 +22,11 @@ from nearvote_client.v1 import prediction_pb2 as pb
 _MOST_TEXT_CHARACTERS = 2**28
 """Over all cells. A short message could otherwise have one long text read a million times."""
 _CELL_VALUES = {kind: attrgetter(kind) for kind in ("number_value", "string_value", "bool_value")}
+_WIDE_ROW = 48
+"""With more numbers, as in a vector, to copy a row into an array is quicker than to make a Python object of each."""
+_NUMBER_HEAD = b"\x0a\x09\x11"
+"""What stands before each number of a ListValue on the wire: field 1, its 9 bytes, and in those field 2, a double."""
+_LISTED_NUMBER = np.dtype([("head", f"V{len(_NUMBER_HEAD)}"), ("number", "<f8")])
 
 
 def rows_from(request: pb.PredictRequest, details: Details, loaded: LoadedVersion) -> Rows:
@@ -46,6 +53,10 @@ def _rows_from(request: pb.PredictRequest, details: Details, loaded: LoadedVersi
 
 
 def _from_listed(listed: Any, names: tuple[str, ...]) -> Rows:
+    if len(listed[0].values) > _WIDE_ROW and not any(row.cells for row in listed):
+        arrays = [np.asarray(row.values, np.float64) for row in listed]
+        common_width(list(map(len, arrays)))
+        return Rows(np.array(arrays), names)
     cells: list[Any] = []
     widths, plain = [], True
     for number, row in enumerate(listed):
@@ -66,9 +77,19 @@ def _cell(cell: Any, row: int) -> Any:
         return _CELL_VALUES[kind](cell)
     if kind in (None, "null_value"):
         return None
-    if kind == "list_value" and all(each.HasField("number_value") for each in cell.list_value.values):
-        return np.fromiter(map(_CELL_VALUES["number_value"], cell.list_value.values), np.float64)
+    if kind == "list_value" and (numbers := _numbers_in(cell.list_value)) is not None:
+        return numbers
     raise InvalidRowError(row, "", "a cell must be a number, a string, a boolean, a list of numbers or null")
+
+
+def _numbers_in(listed: ListValue) -> Floats | None:
+    """None if it holds anything else. They are read from its wire form, where no number is a Python object."""
+    listed.DiscardUnknownFields()
+    wire = listed.SerializeToString()
+    if len(wire) != len(listed.values) * _LISTED_NUMBER.itemsize:
+        return None
+    entries = np.frombuffer(wire, _LISTED_NUMBER)
+    return entries["number"] if entries["head"].tobytes() == _NUMBER_HEAD * len(entries) else None
 
 
 def _with_texts(values: Any, names: tuple[str, ...], packed: pb.PackedRows) -> Rows:

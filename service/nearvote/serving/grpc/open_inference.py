@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from nearvote.serving import inference, tensors
@@ -93,9 +94,16 @@ def _tensors_of(request: Any) -> list[tensors.Tensor]:
     inputs, raws = request.inputs, request.raw_input_contents
     if raws and len(raws) != len(inputs):
         raise InvalidInputError(f"got {len(raws):,} raw_input_contents for {len(inputs):,} inputs")
-    data = raws or [
-        getattr(each.contents, _CONTENTS[each.datatype])[:] if each.datatype in _CONTENTS else [] for each in inputs
-    ]
+    data = raws or map(_contents_of, inputs)
     return [
         tensors.Tensor(each.name, each.datatype, each.shape[:3], own) for each, own in zip(inputs, data, strict=True)
     ]
+
+
+def _contents_of(tensor: Any) -> bytes | list[Any]:
+    """Floats come raw, so that none becomes a Python object."""
+    if tensor.datatype not in _CONTENTS:
+        return []
+    elements = getattr(tensor.contents, _CONTENTS[tensor.datatype])
+    is_float = tensor.datatype.startswith("FP")
+    return np.asarray(elements, tensors.LAYOUTS[tensor.datatype]).tobytes() if is_float else elements[:]
