@@ -1,6 +1,5 @@
 """Prose by its meaning: a text is embedded, and from then on is a vector."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
@@ -30,12 +29,10 @@ class EmbeddingFeature(VectorFeature):
     def read_column(self, column: TableColumn) -> ColumnValues:
         return self.texts_of(column)
 
-    def prepared(self, texts: Sequence[str], threads: int | None) -> list[str | float]:
+    def prepared(self, texts: Sequence[str], threads: int | None) -> list[str | None]:
         """A compact text is an embedding already."""
-        cells: list[str | float] = [
-            text if text.strip() and not self.is_gap_marker(text) else math.nan for text in texts
-        ]
-        raw = [place for place, cell in enumerate(cells) if isinstance(cell, str) and not self._is_embedded(cell)]
+        cells = [text if text.strip() and not self.is_gap_marker(text) else None for text in texts]
+        raw = [place for place, cell in enumerate(cells) if cell and not self._is_embedded(cell)]
         if raw:
             vectors = compact_rows(self.embedder.embed([texts[place] for place in raw], threads))
             for place, vector in zip(raw, vectors, strict=True):

@@ -200,8 +200,8 @@ class Feature(ABC):
             return read._replace(values=np.where(np.isin(read.values, markers), np.nan, read.values))
         return read
 
-    def prepared(self, texts: Sequence[str], threads: int | None) -> list[str | float]:
-        """What `read` is to get in place of each text, or NaN for a gap. Called only if it `is_slow`.
+    def prepared(self, texts: Sequence[str], threads: int | None) -> list[str | None]:
+        """What `read` is to get in place of each text, or None for a gap. Called only if it `is_slow`.
 
         Preparing a cell again changes nothing.
         """

@@ -97,22 +97,19 @@ class Schema:
         """Rows in this schema's order, with the slow work on their cells done. Reading them again is then quick."""
         if not self.is_slow:
             return rows
-        values, texts = rows.values.copy(), dict[str, int]()
+        values, added = rows.values.copy(), dict[str, int]()
         is_text = np.zeros(values.shape, np.bool_) if rows.is_text is None else rows.is_text.copy()
         for place, feature in enumerate(self.features):
-            chosen = np.flatnonzero(~np.isnan(values[:, place]) if feature.is_slow else is_text[:, place])
-            pairs = zip(values[chosen, place].tolist(), is_text[chosen, place].tolist(), strict=True)
-            cells = [rows.texts[int(value)] if is_a_text else spell_number(value) for value, is_a_text in pairs]
-            distinct = list(dict.fromkeys(cells))
-            ready = dict(
-                zip(distinct, feature.prepared(distinct, threads) if feature.is_slow else distinct, strict=True)
-            )
-            codes = {
-                cell: texts.setdefault(new, len(texts)) if isinstance(new, str) else new for cell, new in ready.items()
-            }
-            values[chosen, place] = list(map(codes.get, cells))
-            is_text[chosen, place] = ~np.isnan(values[chosen, place])
-        return rows._replace(values=values, is_text=is_text, texts=list(texts))
+            if feature.is_slow:
+                cells = _as_texts(values[:, place].tolist(), is_text[:, place].tolist(), rows.texts)
+                distinct = list(dict.fromkeys(cells))
+                codes = {
+                    cell: math.nan if ready is None else len(rows.texts) + added.setdefault(ready, len(added))
+                    for cell, ready in zip(distinct, feature.prepared(distinct, threads), strict=True)
+                }
+                values[:, place] = [codes[cell] for cell in cells]
+                is_text[:, place] = [not math.isnan(codes[cell]) for cell in cells]
+        return rows._replace(values=values, is_text=is_text, texts=[*rows.texts, *added])
 
     def groups_of(self, cells: Cells | Rows) -> Digests | None:
         """Each row's group. Rows must come straight from a table, and so be in this schema's order."""
@@ -181,6 +178,14 @@ class Schema:
         if isinstance(cell, str) and cell.startswith(COMPACT) and not feature.length:
             raise ValueError(f"expected {feature.expected}, got a list of numbers")
         return feature.read(cell, self.decimal)
+
+
+def _as_texts(values: list[float], are_texts: list[bool], texts: Sequence[str]) -> list[str]:
+    """The cells of one column, with "" for a gap."""
+    return [
+        texts[int(value)] if is_text else "" if math.isnan(value) else spell_number(value)
+        for value, is_text in zip(values, are_texts, strict=True)
+    ]
 
 
 def _distinct_cells(places: Ints, values: Floats, is_text: Bools, text_count: int) -> tuple[Ints, Ints | None]:
