@@ -1,6 +1,5 @@
 """The words of a text, in any script."""
 
-import re
 import unicodedata
 
 import regex
@@ -9,7 +8,8 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanm
 # Unlike the standard library's, this \w takes in the vowel signs of scripts such as Devanagari and Tamil.
 _RUNS = regex.compile(rf"([{_UNSPACED}]+)|[^\W{_UNSPACED}]+")
 _CHARACTER = regex.compile(r"\X")
-_ASCII_WORD = re.compile(r"\w+")
+_ASCII_FOLDED = "".join(each.lower() if _RUNS.match(each) else " " for each in map(chr, range(128)))
+"""For `str.translate`: a character of a word becomes its lower case, and any other a space."""
 
 LEAST_KNOWN = 0.2
 """A text with a smaller share of known words counts as unseen. A number or a name in it may be known by chance."""
@@ -17,8 +17,8 @@ LEAST_KNOWN = 0.2
 
 def words_of(text: str) -> list[str]:
     """In a script that sets no spaces between words, each character and each pair of characters counts as one."""
-    if text.isascii():  # The same words, five times as fast.
-        return _ASCII_WORD.findall(text.lower())
+    if text.isascii():  # The same words, many times as fast.
+        return text.translate(_ASCII_FOLDED).split()
     words = []
     for run in _RUNS.finditer(unicodedata.normalize("NFC", text).casefold()):
         if run[1]:
