@@ -1,7 +1,7 @@
 """A table larger than memory goes through a model batch by batch."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote.evaluation.measures import block_rows
-from nearvote.model.arrays import Digests
+from nearvote.model.arrays import Digests, Floats
 from nearvote.model.features.schema import Schema
 from nearvote.options import ReadOptions
 from nearvote.tables import Source, Table, read_batches
@@ -46,6 +46,8 @@ class Answers(NamedTuple):
     refusals: list[InvalidRowError]
     overlap: NDArray[np.int8]
     """It has an entry for every row."""
+    drift_values: Sequence[Floats] = ()
+    """For each part, if the batch has keys."""
 
 
 def batches_of(source: Source, schema: Schema, options: ReadOptions, answer_width: int) -> Iterator[Table]:
@@ -80,12 +82,13 @@ def answer_batches(
                 raise answers
         parts.append(answers)
         if sum(len(part.overlap) for part in parts) == len(batch.rows.values):
-            predictions, refusals, overlaps = zip(*parts, strict=True)
-            yield (
-                waiting.popleft(),
-                Answers(list(chain(*predictions)), list(chain(*refusals)), np.concatenate(overlaps)),
-            )
+            yield waiting.popleft(), _joined(parts)
             parts.clear()
+
+
+def _joined(parts: list[Answers]) -> Answers:
+    predictions, refusals, overlaps, drift_values = zip(*parts, strict=True)
+    return Answers([*chain(*predictions)], [*chain(*refusals)], np.concatenate(overlaps), [*chain(*drift_values)])
 
 
 def answer_rows(predict: Callable[[Rows], Prediction], rows: Rows, keep_going: bool, first_row: int = 0) -> Answers:
@@ -120,8 +123,8 @@ def _answer_task(
 
     try:
         if keys is not None:
-            prediction, overlap = answer_unaided(model, rows, keys, first_row=first_row, threads=threads)
-            return Answers([prediction], [], overlap)
+            unaided, drift_values = answer_unaided(model, rows, keys, first_row=first_row, threads=threads)
+            return Answers([unaided.prediction], [], unaided.overlap, [drift_values])
         predict = partial(model.predict_rows, details=details, flag_missing=True, threads=threads)
         return answer_rows(predict, rows, keep_going, first_row)
     except InvalidInputError as error:

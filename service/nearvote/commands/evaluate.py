@@ -60,7 +60,7 @@ def evaluate_table(source: Source, options: EvaluateOptions, progress: Progress 
             prediction = concatenate(answers.parts)
             scoring.add(batch.data.classes, batch.data.targets, Unaided(prediction, answers.overlap))
             gaps.add(len(batch.data), prediction.missing)
-            histogram += profile.histogram(model.encoder.drift_values_of(batch.rows))
+            histogram += sum(map(profile.histogram, answers.drift_values))
             labelled_rows += len(batch.data)
             progress(f"Scored {labelled_rows:,} rows", 0, 1)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote.model.arrays import Digests
+from nearvote.model.arrays import Digests, Floats
 from nearvote.model.model import Model
 from nearvote.model.points import Points
 from nearvote.model.search.distance import SearchResult
@@ -30,33 +30,28 @@ class Unaided(NamedTuple):
     prediction: Prediction
     overlap: NDArray[np.int8]
 
-    @classmethod
-    def joined(cls, parts: list["Unaided"]) -> "Unaided":
-        return cls(concatenate([part.prediction for part in parts]), np.concatenate([part.overlap for part in parts]))
-
 
 def answer_unaided(
     model: Model, rows: Rows, keys: Digests, *, first_row: int = 0, clip: bool = False, threads: int | None = None
-) -> Unaided:
-    """`keys` is rows x the identifiers that the model remembers."""
+) -> tuple[Unaided, Floats]:
+    """`keys` is rows x the identifiers that the model remembers. Also returns the rows' drift values."""
+    marks, overlap = Marks(np.empty(len(keys), np.uint64), keys), np.zeros(len(keys), np.int8)
+    drift_values = np.empty((len(keys), len(model.features)))
 
-    def answer_block(block: slice) -> Unaided:
+    def answer_block(block: slice) -> Prediction:
         encoded = model.encoder.encode(rows.take(block), first_row + block.start, flag_missing=True, clip=clip)
-        points, overlap = model.projection.apply(encoded.points), np.zeros(len(encoded.points), np.int8)
+        marks.hashes[block], drift_values[block] = encoded.points.hashes(), encoded.drift_values
+        points = model.projection.apply(encoded.points)
         if model.seen and model.can_pass_over_rows:
-            marks = Marks(encoded.points.hashes(), keys[block])
-            nearest = _nearest_unrelated(model, model.seen, points, marks, overlap)
+            nearest = _nearest_unrelated(model, model.seen, points, marks.take(block), overlap[block])
         else:
             nearest = model.search.nearest(points, model.k or 1)
-        return Unaided(model.answer_from(points, nearest, encoded.unseen, encoded.missing), overlap)
+        return model.answer_from(points, nearest, encoded.unseen, encoded.missing)
 
-    unaided = Unaided.joined(map_blocks(answer_block, len(rows.values), threads))
+    prediction = concatenate(map_blocks(answer_block, len(keys), threads))
     if model.seen and not model.can_pass_over_rows:
-        hashes = np.concatenate(
-            map_blocks(lambda block: model.encoder.points_of(rows.take(block)).hashes(), len(keys), threads)
-        )
-        unaided.overlap[model.seen.among(Marks(hashes, keys), model.seen.marks)] = Overlap.UNAVOIDABLE
-    return unaided
+        overlap[model.seen.among(marks, model.seen.marks)] = Overlap.UNAVOIDABLE
+    return Unaided(prediction, overlap), drift_values
 
 
 def _nearest_unrelated(

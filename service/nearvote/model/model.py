@@ -13,7 +13,7 @@ from nearvote.model.decision import Decision
 from nearvote.model.effects import effects_of
 from nearvote.model.estimate import Estimate
 from nearvote.model.features.encoder import Encoded, Encoder
-from nearvote.model.origins import Origins
+from nearvote.model.origins import NO_ORIGINS, Origins
 from nearvote.model.points import NO_TERMS, Points
 from nearvote.model.predictors import Outcomes, Predictor
 from nearvote.model.projections import Projection
@@ -214,7 +214,7 @@ class Model:
             projection=self.projection.keeping_terms(used_keys),
             search=self.search.rebuilt(StoredPoints.of(stored, points.metric), self.k),
             predictor=self.predictor.with_rows(kept, added.outcomes),
-            origins=self.origins.keeping(kept).followed_by(added.origins),
+            origins=self.origins.with_rows(kept, added.origins),
             seen=seen,
         )
 
@@ -235,8 +235,7 @@ class Model:
         assert self.seen is not None
         outcomes = Outcomes(np.empty(0, np.int32 if self.classes else np.float64), np.empty(0), len(self.classes))
         points = Points(np.empty((0, self.encoder.width), np.float32), NO_TERMS if self.encoder.lexicon else None)
-        nothing = np.empty((0, 2), np.int64)
-        return NewRows(points, outcomes, self.classes, Origins.of(nothing[:, 0]), self.seen.marks.keys[:0], nothing)
+        return NewRows(points, outcomes, self.classes, NO_ORIGINS, self.seen.marks.keys[:0], np.empty((0, 2), np.int64))
 
     def to_arrays(self) -> Arrays:
         """The arrays of every part. The dense points are not among them, since they are saved as a Faiss index."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress, pairwise
 
 import numpy as np
@@ -40,19 +40,12 @@ class Origins:
     def shown(self) -> Shown:
         return json.loads(self.shown_json.tobytes() or b"{}")
 
-    def keeping(self, kept: Bools) -> "Origins":
-        is_kept = kept.tolist()
-        shown = {name: list(compress(cells, is_kept)) for name, cells in self.shown().items()}
-        return Origins.of(self.rows[kept], compress(self.ids(), is_kept), shown)
-
-    def followed_by(self, later: "Origins") -> "Origins":
-        added = later.shown()
-        shown = {name: [*cells, *added.get(name, ())] for name, cells in self.shown().items()}
-        return replace(
-            Origins.of(np.concatenate([self.rows, later.rows]), shown=shown),
-            id_bytes=np.concatenate([self.id_bytes, later.id_bytes]),
-            id_starts=np.concatenate([self.id_starts, len(self.id_bytes) + later.id_starts[1:]]),
-        )
+    def with_rows(self, kept: Bools, added: "Origins") -> "Origins":
+        """The rows that are kept, and then those that are added."""
+        is_kept, later = kept.tolist(), added.shown()
+        shown = {name: [*compress(cells, is_kept), *later.get(name, ())] for name, cells in self.shown().items()}
+        rows = np.concatenate([self.rows[kept], added.rows])
+        return Origins.of(rows, [*compress(self.ids(), is_kept), *added.ids()], shown)
 
     def to_arrays(self) -> Arrays:
         return {
@@ -66,3 +59,7 @@ class Origins:
     def from_arrays(cls, arrays: Arrays) -> "Origins":
         shown = arrays.get("origins.shown", np.empty(0, np.uint8))
         return cls(arrays["origins.rows"], arrays["origins.id_bytes"], arrays["origins.id_starts"], shown)
+
+
+NO_ORIGINS = Origins.of(np.empty(0, np.int64))
+"""Those of no rows."""

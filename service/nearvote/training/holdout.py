@@ -42,7 +42,7 @@ class HoldOut:
                 prediction = model.predict_rows(rows, flag_missing=True, clip=True)
                 unaided = Unaided(prediction, np.zeros(len(prediction), np.int8))
             else:
-                unaided = answer_unaided(model, rows, keys[block], clip=True)
+                unaided, _ = answer_unaided(model, rows, keys[block], clip=True)
             scoring.add(test.classes, test.targets[block], unaided)
             gaps.add(len(rows.values), unaided.prediction.missing)
             answers.append(Estimate.of(unaided.prediction)._replace(probabilities=np.empty((0, 0))))
