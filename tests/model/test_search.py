@@ -40,6 +40,7 @@ SHAPES = {
     "normal": lambda chance, size: chance.normal(size=size),
     "ties": lambda chance, size: chance.integers(3, size=size),
     "copies": lambda chance, size: chance.normal(size=(5, size[1]))[chance.integers(5, size=size[0])],
+    "few copies": lambda chance, size: chance.normal(size=size)[chance.integers(1 + size[0] // 3, size=size[0])],
     "offset": lambda chance, size: 1000 + chance.normal(size=size) / 100,
     "tails": lambda chance, size: chance.standard_cauchy(size) ** 2,
     "tiny": lambda chance, size: chance.normal(size=size) * 1e-25,

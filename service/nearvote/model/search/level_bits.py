@@ -161,3 +161,25 @@ def level_bounds(query: Words, costs: Float32s, unions: Words, least_sizes: Floa
         lacking = lacking + cost * (repeat(np.float32(count_bits(query[word]))) - common)
         shared = shared + cost * common
     return lacking + larger(load(least_sizes) - shared, repeat(0))
+
+
+@step()
+def count_absent(unions: Words) -> Any:
+    """For each box, how many bits none of its rows has."""
+    counts = repeat(0)
+    for word in range(len(unions)):
+        counts = counts + count_different(unions[word], np.uint32(2**_BITS - 1))
+    return counts
+
+
+@step()
+def sorted_place(query: Words, leaves: Words) -> int:
+    """The number of the lowest node among whose rows the query's levels would be sorted, or -1 without levels."""
+    node, span = 0, -(-len(leaves) // LANES)
+    while span > 1:
+        half, comes_first = span // 2, True
+        for word in range(len(query) - 1, -1, -1):
+            theirs = leaves[(node + half) * LANES, word, 0]
+            comes_first = (theirs < query[word]) | ((theirs == query[word]) & comes_first)
+        node, span = node + half * comes_first, span - half
+    return node if span else -1

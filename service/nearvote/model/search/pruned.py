@@ -16,7 +16,7 @@ from nearvote.model.search.level_bits import NO_LEVELS, LevelBits, find_levels
 from nearvote.model.search.tree import Tree, build_tree, project
 from nearvote.model.search.walk import Placed, Scratch, find_homes, walk
 
-_FEWEST_TO_SORT, _CACHED_BYTES = 64, 2**24
+_FEWEST_TO_SORT, _CACHED_BYTES = 64, 2**22
 """Sorting the queries pays only if there are many, and the leaves do not stay in the cache anyway."""
 
 _TREE_FILES = (

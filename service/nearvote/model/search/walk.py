@@ -28,13 +28,28 @@ from nearvote.model.search.lanes import (
     store,
     without,
 )
-from nearvote.model.search.level_bits import LEVEL_BITS, LevelBits, Words, level_bounds, level_distances
+from nearvote.model.search.level_bits import (
+    LEVEL_BITS,
+    LevelBits,
+    Words,
+    count_absent,
+    level_bounds,
+    level_distances,
+    sorted_place,
+)
 from nearvote.model.search.shortlist import keep_smallest, kth_smallest, shortlist
 from nearvote.model.search.tree import STAGE, Tree, size_of
 
 _FAR = np.float32(3e38)
 """Beyond every real distance, since the encoder bounds each value, yet short of the padding at infinity."""
 
+
+_HEAD_START, _TIE_BREAK = np.float32(1e-24), np.float32(1e-30)
+"""With categories, many boxes have a bound of 0, and the sooner the walk enters the right one, the more it skips.
+So it lowers the bound of the node where the query's levels are sorted by the first, and that of any box by the second
+for each level that the box lacks.
+"""
+_BITS_OF_A_TIER = LANES.bit_length() - 1
 
 _FEWEST_SPARED = 8
 """To find a leaf's own k nearest rows pays if that keeps more than this many others from becoming candidates."""
@@ -80,8 +95,9 @@ class Scratch(NamedTuple):
 @step()
 def _box_distances(manhattan: bool, query: Float32s, words: Words, tree: Tree, bits: LevelBits, node: int) -> Any:
     """The lower bounds of a node's children."""
-    lows, highs = tree.lows[node], tree.highs[node]
-    totals = level_bounds(words, bits.costs, bits.unions[node], bits.least_sizes[node])
+    lows, highs, unions = tree.lows[node], tree.highs[node], bits.unions[node]
+    totals = level_bounds(words, bits.costs, unions, bits.least_sizes[node])
+    totals = totals - repeat(_TIE_BREAK) * count_absent(unions)
     for axis in range(len(lows)):
         at = repeat(query[axis])
         totals = totals + size_of(manhattan, at - smaller(larger(at, load(lows[axis])), load(highs[axis])))
@@ -154,6 +170,16 @@ def _reach(manhattan: bool, kth: np.float32, length: np.float32, width: int) -> 
     return min(size_of(manhattan, radius), _FAR)
 
 
+@step()
+def _keep_with_copies(best: Float32s, k: int, distance: np.float32, row: int, next_copy: Int32s) -> None:
+    """The copies of a point count too, so one much-repeated point can set the reach by itself."""
+    keep_smallest(best, distance)
+    copy = next_copy[row] if len(next_copy) else -1
+    while copy >= 0 and distance < best[k - 1]:
+        keep_smallest(best, distance)
+        copy = next_copy[copy]
+
+
 _TREE = fields(
     Tree,
     center=reads("float64"),
@@ -216,12 +242,14 @@ def walk(
         query, at, remainders = queries[number], placed.coordinates[number], placed.remainders[number]
         words, is_partial = placed.words[number], len(at) < len(tree.center)  # The axes may miss some distance.
         best[:], reach, count, kept = np.inf, _FAR, 0, 0
-        tier, child = len(tree.tier_starts), 0
+        tier, child, home = len(tree.tier_starts), 0, sorted_place(words, bits.leaves)
         while child >= 0:
             if tier > 0:
                 tier -= 1
                 nodes[tier], box = child, tree.tier_starts[tier] + child
                 store(bounds[tier], _box_distances(manhattan, at, words, tree, bits, box))
+                if tier > 0 and child == home >> _BITS_OF_A_TIER * tier:
+                    bounds[tier, (home >> _BITS_OF_A_TIER * (tier - 1)) % LANES] -= _HEAD_START
                 work += 2 * (tree.lows[box].size + bits.unions[box].size)
             else:
                 leaf, leaf_remainders = tree.coordinates[child], tree.remainders[child]
@@ -239,7 +267,7 @@ def walk(
                             distance = _rough_distance(manhattan, query, vectors[row])
                             work += 2 * width
                         prefetch(vectors[row])  # for the re-rank
-                        keep_smallest(best, distance)
+                        _keep_with_copies(best, k, distance, row, next_copy)
                         rough[count], candidates[count] = distance, row
                         count += 1
                     reach = _reach(manhattan, best[k - 1], remainders[0], width)
