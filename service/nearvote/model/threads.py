@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _FEWEST_ROWS = 64
-_MOST_ROWS = 2048
+_MOST_ROWS = 4096
 
 
 @cache
@@ -47,11 +47,8 @@ if hasattr(os, "register_at_fork"):  # a child inherits the pool but not its thr
 
 
 def in_background(task: Callable[..., T], *arguments: Any) -> Future[T]:
-    """Start work that keeps one core busy, while the caller goes on with its own."""
-    thread = ThreadPoolExecutor(1, thread_name_prefix="nearvote-background")
-    future = thread.submit(task, *arguments)
-    thread.shutdown(wait=False)
-    return future
+    """Start work that keeps one core busy, while the caller goes on with its own. It must wait for no other such."""
+    return _pool().submit(task, *arguments)
 
 
 def map_blocks(work: Callable[[slice], T], count: int, threads: int | None = None, size: int = 0) -> list[T]:

@@ -25,7 +25,7 @@ from nearvote.training.fit.knn import Insights, Space, VoteRule, fit_neighborhoo
 from nearvote.training.runner import Progress, Runner
 
 _TASK_ROWS = 16_384
-_BLOCK_ROWS = 512
+_BLOCK_ROWS = 1024
 _SMALL_FOLD = 1000
 """A fold is searched in bulk, where pruning pays on smaller tables than it does for single rows."""
 _SAMPLE_ROWS, _SAMPLE_NEIGHBORS, _FEWEST_SAMPLE_ROWS = 10_000, 2_500_000, 1000
