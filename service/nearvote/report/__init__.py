@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from nearvote.evaluation.confusion import ANOTHER
 from nearvote.evaluation.scores import figure_named
 from nearvote.report import conclusions, drawing, filters
+from nearvote.report.template_cache import TemplateCache
 from nearvote.results import Report
 from nearvote.training.plot_data import Plots
 
@@ -25,6 +26,7 @@ def render(report: Report, plots: Plots) -> str:
 def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),
+        bytecode_cache=TemplateCache(),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

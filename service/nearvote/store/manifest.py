@@ -77,7 +77,7 @@ class Manifest(Record):
     belonging: dict[str, JsonValue] | None
     """A `Belonging`. Format 1 has none."""
     provenance: Provenance
-    files: dict[Annotated[str, Field(pattern=r"^\w[\w.]{0,80}$")], str]
+    files: dict[Annotated[str, Field(pattern="^[A-Za-z0-9_][A-Za-z0-9_.]{0,80}$")], str]
     shared: dict[str, Annotated[str, Field(pattern="^[0-9a-f]{64}$")]] = Field(default_factory=dict)
     """The checksums of the files that it needs from the directory's shared ones."""
 

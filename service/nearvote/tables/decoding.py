@@ -4,8 +4,6 @@ import codecs
 from collections.abc import Iterator
 from typing import IO
 
-import chardet
-
 from nearvote.tables.opening import Opening
 from nearvote_client.errors import InvalidInputError
 
@@ -42,6 +40,8 @@ def _as_utf8(stream: IO[bytes], opening: Opening) -> Iterator[bytes]:
                 yield chunk
                 continue
             if encoding is None:
+                import chardet
+
                 encoding = (
                     chardet.detect(chunk, max_bytes=len(chunk), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
                 )
