@@ -32,9 +32,8 @@ from nearvote.training.runner import Progress, runner_for, silently
 from nearvote.training.selection.candidate import Candidate, Fit
 from nearvote.training.selection.cross_validation import CrossValidation, Curve
 from nearvote.training.selection.knn import KnnCandidate
-from nearvote.training.selection.learned import tune_learned
 from nearvote.training.selection.models import validate_challengers, winner_of
-from nearvote.training.selection.tuning import best_k, tune_knn
+from nearvote.training.selection.tuning import TunedKnn, best_k, tune_knn
 from nearvote.training.trial import Trial
 
 _NOT_RECORDED = {"out", "test", "scheduler", "promote", "config", "same_options"}
@@ -71,8 +70,7 @@ def _fit_table(source: Source, options: FitOptions, progress: Progress, erasures
         training, test = inputs.training, inputs.test
         validation = CrossValidation(training, runner, runner.share(training), progress)
         candidates, notes = validate_challengers(validation)
-        tune = tune_learned if options.tune == "learned" else tune_knn
-        tuned = tune(validation) if options.compare or options.model in ("knn", "best") else None
+        tuned = _tuned(validation) if options.compare or options.model in ("knn", "best") else None
         if tuned:
             candidates, notes = [KnnCandidate.of(validation, tuned), *candidates], [*notes, *tuned.notes]
     winner, curve = winner_of(candidates, training), tuned.curve if tuned else None
@@ -134,6 +132,14 @@ def _fit_table(source: Source, options: FitOptions, progress: Progress, erasures
     path = Path(source).expanduser() if isinstance(source, str | Path) else None
     provenance, trial = _provenance(inputs, data, summary, card), Trial.of(holdout, tested_on, inputs)
     return Trained(fit.model, _profile(fit.model, data), summary, plots, provenance, trial, erasures, path)
+
+
+def _tuned(validation: CrossValidation) -> TunedKnn:
+    if validation.training.options.tune != "learned":
+        return tune_knn(validation)
+    from nearvote.training.selection.learned import tune_learned  # kernels that a plain model does without
+
+    return tune_learned(validation)
 
 
 def _fit(candidate: Candidate, data: Dataset, splitter: Splitter, inputs: Inputs) -> Fit:

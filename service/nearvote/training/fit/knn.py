@@ -1,7 +1,7 @@
 """Fits one k-NN whose settings are already chosen."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nearvote.model.arrays import Floats
 from nearvote.model.features.encoder import Encoder
@@ -18,7 +18,9 @@ from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.fit.encoder import fit_encoder
 from nearvote.training.fit.feature_weights import parse_feature_weights
-from nearvote.training.learning.lessons import Lessons
+
+if TYPE_CHECKING:
+    from nearvote.training.learning.lessons import Lessons
 
 
 class Space(NamedTuple):
@@ -47,7 +49,7 @@ class Insights(NamedTuple):
 
     importances: Floats | None = None
     """A space with a power needs them."""
-    lessons: Lessons | None = None
+    lessons: "Lessons | None" = None
     """A learned space needs them."""
 
 

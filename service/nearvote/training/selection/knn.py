@@ -26,7 +26,6 @@ from nearvote.training.fit.ivf import approximate
 from nearvote.training.fit.knn import Insights, fit_neighborhood, vote_of
 from nearvote.training.selection.candidate import Fit
 from nearvote.training.selection.cross_validation import CrossValidation, Curve
-from nearvote.training.selection.learned import learn_here
 from nearvote.training.selection.tuning import TunedKnn, best_scores, settings_of
 
 
@@ -57,10 +56,11 @@ class KnnCandidate:
 
     def fit(self, data: Dataset, splitter: Splitter) -> Fit:
         options, k, curve = self.training.options, min(self.tuned.k, len(data)), self.tuned.curve
-        insights = Insights(
-            importances=feature_importances(data, options, None) if curve.space.power else None,
-            lessons=learn_here(data, splitter, self.training) if curve.space.is_learned else None,
-        )
+        insights = Insights(importances=feature_importances(data, options, None) if curve.space.power else None)
+        if curve.space.is_learned:
+            from nearvote.training.selection.learned import learn_here  # kernels that a plain model does without
+
+            insights = insights._replace(lessons=learn_here(data, splitter, self.training))
         encoder, projection, search = fit_neighborhood(data, options, curve.space, insights, k)
         vote = vote_of(data, options, k, curve.rule)
         if vote.floors:
