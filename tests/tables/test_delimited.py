@@ -1,5 +1,7 @@
 import gzip
+from itertools import accumulate
 
+import polars as pl
 import pytest
 
 from nearvote_client.errors import InvalidInputError
@@ -127,3 +129,11 @@ def test_refuses_an_unusable_option(read, option):
 def test_rows_know_their_lines(read):
     table = read('Title\n\na,b\n1,"x\ny"\n\n2,z\n')
     assert [table.where(row) for row in range(len(table))] == ["x.csv, line 4", "x.csv, line 7"]
+
+
+def test_fields_of_many_lines_may_cross_blocks(read, small_batches):
+    messages = ['Dear "team",\n' + "and so on\n" * (row % 7) + f"\nfrom {row}" for row in range(400)]
+    table = read(pl.DataFrame({"row": range(400), "message": messages}).write_csv())
+    assert table.texts("message").to_list() == messages
+    starts = accumulate((1 + message.count("\n") for message in messages[:-1]), initial=2)
+    assert [table.where(row) for row in range(400)] == [f"x.csv, line {line}" for line in starts]

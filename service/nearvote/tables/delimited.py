@@ -16,6 +16,8 @@ from nearvote.tables.records import (
     SPACES,
     QuoteError,
     Record,
+    end_of_records,
+    lines_of_rows,
     sample_records,
     split_lines,
     split_records,
@@ -58,9 +60,11 @@ def _split(blocks: Iterator[bytes], separator: str, layout: Layout, where: Calla
         block, unfinished = unfinished + arrived, b""
         if not block:
             return
-        if (fields := split_regular(block, separator, layout.width)) is not None:
-            yield layout.select(fields, np.arange(line, line + fields.height), where)
-            line += fields.height
+        whole = block[: end_of_records(block)] if arrived else block
+        if whole and (fields := split_regular(whole, separator, layout.width)) is not None:
+            spans = lines_of_rows(whole, fields)
+            yield layout.select(fields, line + np.cumsum(spans) - spans, where)
+            line, unfinished = line + int(spans.sum()), block[len(whole) :]
             continue
         records: list[Record] = []
         try:

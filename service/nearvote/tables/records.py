@@ -5,7 +5,10 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+
+from nearvote.model.arrays import Ints
 
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""
@@ -32,7 +35,7 @@ class QuoteError(Exception):
 
 
 def split_regular(block: bytes, separator: str, width: int) -> pl.DataFrame | None:
-    """Return a row for each line, or None unless every line is plainly `width` fields."""
+    """Return a row for each record, blank ones too, or None unless every one is plainly `width` fields."""
     block, separator = _single_separators(block, separator)
     quoted = b'"' in block
     if not separator.isascii() or (quoted and not _is_plainly_quoted(block, separator)):
@@ -48,6 +51,23 @@ def split_regular(block: bytes, separator: str, width: int) -> pl.DataFrame | No
         if block.count(separator.encode()) - in_cells != frame.height * (width - 1):
             return None
     return frame
+
+
+def lines_of_rows(block: bytes, fields: pl.DataFrame) -> Ints:
+    """How many lines each row of a regular block takes, since a field in quotes may have line breaks."""
+    if b'"' not in block or block.count(b"\n") == fields.height:
+        return np.ones(fields.height, np.int64)
+    breaks = fields.select(pl.all().str.count_matches("\n", literal=True)).sum_horizontal()
+    return 1 + breaks.to_numpy().astype(np.int64)
+
+
+def end_of_records(block: bytes) -> int:
+    """Where the last line ends that leaves no quote open."""
+    end, quotes = len(block), block.count(b'"') if b'"' in block else 0
+    while quotes % 2:
+        start = block.rfind(b"\n", 0, end - 1) + 1
+        end, quotes = start, quotes - block.count(b'"', start, end)
+    return end
 
 
 def split_records(block: bytes, separator: str, first_line: int) -> Iterator[Record]:
@@ -96,6 +116,6 @@ def _single_separators(block: bytes, separator: str) -> tuple[bytes, str]:
 
 
 def _is_plainly_quoted(block: bytes, separator: str) -> bool:
-    """Whether quotes only ever enclose a whole field within one line."""
+    """Whether quotes only ever enclose a whole field."""
     ends = rf"\x{ord(separator):02x}\n"
-    return pl.Series([block.decode()]).str.contains(rf'^(?:(?:"(?:[^"\n]|"")*"|[^"{ends}]*)[{ends}])*$').item()
+    return pl.Series([block.decode()]).str.contains(rf'^(?:(?:"(?:[^"]|"")*"|[^"{ends}]*)[{ends}])*$').item()

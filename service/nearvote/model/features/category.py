@@ -61,11 +61,13 @@ class CategoryFeature(VocabularyFeature):
         text = cell if isinstance(cell, str) else spell_number(cell)
         if self.is_gap(text):
             return math.nan
+        key_before = None
         for key, place in self._levels.matches(text):
             if place is not None:
                 return float(place)
-            if self.rare and _digest_of(key) in self._rare:
+            if self.rare and key != key_before and _digest_of(key) in self._rare:
                 return float(len(self.levels))
+            key_before = key
         return math.nan if is_missing(text) else UNSEEN
 
     def as_found_in(self, column: TableColumn, read: ColumnValues) -> Self:
