@@ -2,17 +2,29 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearvote.model.arrays import Bools, Floats, Int32s, Ints
 from nearvote.model.features.encoder import Encoded
 from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote.serving.telemetry.logs import dropped
 from nearvote.serving.telemetry.metrics import BUCKETS, Key, Report
 from nearvote.serving.telemetry.shadow import Shadow
-from nearvote_client.results import Prediction
+from nearvote_client.results import Prediction, RowFeatures
 from nearvote_client.rows import Rows
+
+_BLOCKS_AT_ONCE = 128
+
+
+class _Block(NamedTuple):
+    """What is counted of one search. Its points and neighbours are let go at once."""
+
+    drift_values: Floats
+    unseen: RowFeatures
+    winners: Int32s
+    needs_review: Bools
 
 
 class Monitor:
@@ -23,7 +35,7 @@ class Monitor:
         most = None if enabled else 0
         self._calls: deque[tuple[str, str, float]] = deque(maxlen=most)
         self._sizes: deque[tuple[str, int]] = deque(maxlen=most)
-        self._blocks: deque[tuple[LoadedVersion, Encoded, Prediction]] = deque(maxlen=most)
+        self._blocks: deque[tuple[LoadedVersion, _Block]] = deque(maxlen=most)
         self._reloads: deque[Key] = deque(maxlen=most)
 
     def ended(self, method: str, code: str, seconds: float) -> None:
@@ -36,7 +48,8 @@ class Monitor:
 
     def answered(self, loaded: LoadedVersion, encoded: Encoded, prediction: Prediction) -> None:
         """One search, which may serve several requests or a part of one."""
-        self._blocks.append((loaded, encoded, prediction))
+        block = _Block(encoded.drift_values, encoded.unseen, prediction.winners, prediction.needs_review)
+        self._blocks.append((loaded, block))
 
     def reloaded(self, model: str, result: str) -> None:
         self._reloads.append(("reloads", model, result))
@@ -51,8 +64,9 @@ class Monitor:
         for model, sizes in _grouped(_drain(self._sizes)):
             _observe(counts, "request_rows", model, sizes)
         histograms = {}
-        for loaded, blocks in _grouped((block[0], block[1:]) for block in _drain(self._blocks)):
-            bins = _count_rows(counts, loaded, *zip(*blocks, strict=True))
+        for loaded, blocks in _grouped(_drain(self._blocks)):
+            runs = (blocks[start : start + _BLOCKS_AT_ONCE] for start in range(0, len(blocks), _BLOCKS_AT_ONCE))
+            bins = np.sum([_count_rows(counts, loaded, run) for run in runs], axis=0)
             histograms[loaded.name, loaded.model.version] = (loaded.model.encoder.schema.names, loaded.profile, bins)
         counts["log_lines_dropped",] += dropped.since_last_time()
         if self._shadow:
@@ -78,19 +92,17 @@ def _observe(counts: Counter[Key], histogram: str, label: str, values: list[Any]
         counts[histogram, label, bucket] += count
 
 
-def _count_rows(
-    counts: Counter[Key], loaded: LoadedVersion, encoded: tuple[Encoded, ...], answers: tuple[Prediction, ...]
-) -> Any:
+def _count_rows(counts: Counter[Key], loaded: LoadedVersion, blocks: list[_Block]) -> Ints:
     """Returns the rows' counts in the bins of the training profile."""
     name, model = loaded.name, loaded.model
-    bins = loaded.profile.histogram(np.concatenate([block.drift_values for block in encoded]))
-    _observe(counts, "search_rows", name, [len(block.points) for block in encoded])
+    bins = loaded.profile.histogram(np.concatenate([block.drift_values for block in blocks]))
+    _observe(counts, "search_rows", name, [len(block.drift_values) for block in blocks])
     counts["rows", name] += int(bins[0].sum())
-    counts["review_rows", name] += int(np.concatenate([block.needs_review for block in answers]).sum())
-    winners = np.bincount(np.concatenate([block.winners for block in answers]))
+    counts["review_rows", name] += int(np.concatenate([block.needs_review for block in blocks]).sum())
+    winners = np.bincount(np.concatenate([block.winners for block in blocks]))
     counts.update({("predictions", name, model.classes[code]): int(winners[code]) for code in np.flatnonzero(winners)})
     counts.update(
-        ("unseen_levels", name, feature) for block in encoded for row in block.unseen.values() for feature in row
+        ("unseen_levels", name, feature) for block in blocks for row in block.unseen.values() for feature in row
     )
     for feature, missing in zip(model.encoder.schema.features, bins[:, -1].tolist(), strict=True):
         if feature.optional or missing:
