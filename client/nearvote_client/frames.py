@@ -105,8 +105,10 @@ def coded_texts(column: Any) -> tuple[NDArray[np.float64], list[str]] | None:
 
 
 def cells_of(column: Any) -> list[Any]:
-    """A series as Python values. polars would make an object of each number of a vector, so those come compact."""
-    if is_pandas(column) or not holds_lists_of_numbers(column):
+    """A series as Python values. A vector comes as an array or a compact text, and not as an object for each number."""
+    if is_pandas(column):
+        return column.to_numpy().tolist() if column.dtype.type is list else column.to_list()  # Arrow's lists
+    if not holds_lists_of_numbers(column):
         return column.to_list()
     lists = column.arr.to_list() if hasattr(column.dtype, "size") else column
     lengths = lists.list.len()

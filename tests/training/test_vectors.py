@@ -43,7 +43,8 @@ def forms_of(table, folder):
     with np.printoptions(precision=17):
         in_pandas.to_csv(folder / "numpy.csv", index=False)
     arrays = table.with_columns(pl.col("embedding").cast(pl.Array(pl.Float32, WIDTH)))
-    return [table, arrays, in_pandas, pd.DataFrame(table.to_dicts())], sorted(folder.glob("*.*"))
+    in_arrow = table.to_pandas(use_pyarrow_extension_array=True)
+    return [table, arrays, in_pandas, in_arrow, pd.DataFrame(table.to_dicts())], sorted(folder.glob("*.*"))
 
 
 def test_alone_it_is_searched_by_cosine_as_it_came(fit):
@@ -199,9 +200,13 @@ def test_lists_of_many_lengths_are_no_vectors(fit):
             fit(table)
 
 
-def test_a_gap_is_the_mean_vector(fit):
+@pytest.mark.parametrize("in_pandas", [False, True])
+def test_a_gap_is_the_mean_vector(fit, in_pandas):
     x, y = embeddings(60)
-    model, _ = fit(pl.DataFrame({"embedding": [None, *x[1:].tolist()], "y": y}), scale="none", metric="euclidean")
+    table = pl.DataFrame({"embedding": [None, *x[1:].tolist()], "y": y})
+    table = table.to_pandas(use_pyarrow_extension_array=True) if in_pandas else table
+    model, _ = fit(table, scale="none", metric="euclidean", k=1)
+    assert model.predict(table, neighbors=True).neighbors.distances.max() == 0
     np.testing.assert_allclose(model.search.points.vectors[0], x[1:].mean(axis=0), atol=1e-5)
 
 

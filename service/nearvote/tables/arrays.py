@@ -9,7 +9,7 @@ import polars as pl
 from nearvote.model.features.cells import spell_number
 from nearvote.tables.parts import Part
 from nearvote_client.errors import InvalidInputError
-from nearvote_client.frames import columns_of, is_pandas, plain_cell
+from nearvote_client.frames import cells_of, columns_of, is_pandas, plain_cell
 from nearvote_client.names import distinct_names, positional
 
 
@@ -61,7 +61,7 @@ def _from_pandas(column: Any) -> pl.Series:
     """Cells that are no single values stay objects, which are refused only if their column is used."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufMm":
         return _from_array(column.to_numpy())
-    values = [None if absent else value for value, absent in zip(column.tolist(), column.isna(), strict=True)]
+    values = [None if absent else value for value, absent in zip(cells_of(column), column.isna(), strict=True)]
     types = {type(value) for value in values} - {type(None)}
     if types == {float} and getattr(column.dtype, "itemsize", 8) == 4:
         return pl.Series(values, dtype=pl.Float32)
