@@ -4,6 +4,7 @@ Neither library is imported, so the client needs neither.
 """
 
 import math
+import re
 import sys
 from collections.abc import Sequence, Sized
 from datetime import timedelta
@@ -20,6 +21,8 @@ from nearvote_client.vectors import compact_cell, compact_rows
 
 LONG_INTEGER = 2**53
 """From here on, a double cannot hold every whole number."""
+
+_ARROW_FLOAT_LISTS = re.compile(r"(large_|fixed_size_)?list<\w+: (float|double)\b")
 
 
 def is_pandas(frame: Any) -> bool:
@@ -107,7 +110,7 @@ def coded_texts(column: Any) -> tuple[NDArray[np.float64], list[str]] | None:
 def cells_of(column: Any) -> list[Any]:
     """A series as Python values. A vector comes as an array or a compact text, and not as an object for each number."""
     if is_pandas(column):
-        return column.to_numpy().tolist() if column.dtype.type is list else column.to_list()  # Arrow's lists
+        return column.to_numpy().tolist() if _ARROW_FLOAT_LISTS.match(column.dtype.name) else column.to_list()
     if not holds_lists_of_numbers(column):
         return column.to_list()
     lists = column.arr.to_list() if hasattr(column.dtype, "size") else column

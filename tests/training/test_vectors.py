@@ -6,6 +6,7 @@ import grpc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import nearvote
@@ -159,6 +160,16 @@ def test_no_number_becomes_a_python_object():
     rows = as_rows(table_of(x, y).drop("y"))
     assert (rows.values.shape, len(rows.texts)) == ((300, 1), 300)
     assert max(map(len, rows.texts)) <= 6 * WIDTH
+
+
+def test_other_kinds_of_arrow_list_are_taken_too(fit):
+    x, y = embeddings(60)
+    columns = {
+        "embedding": pa.array(x.tolist(), pa.list_view(pa.float64())),
+        "tags": pa.array([["new"]] * 60, pa.list_(pa.string_view())),
+    }
+    frame = pa.table({**columns, "y": y}).to_pandas(types_mapper=pd.ArrowDtype)
+    assert_same(fit(frame, ignore=["tags"])[0].predict(frame), fit(table_of(x, y))[0].predict(x))
 
 
 def test_a_wrong_length_names_the_row_and_both_lengths(fit):

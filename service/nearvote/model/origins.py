@@ -47,6 +47,12 @@ class Origins:
         rows = np.concatenate([self.rows[kept], added.rows])
         return Origins.of(rows, [*compress(self.ids(), is_kept), *added.ids()], shown)
 
+    def keeping(self, kept: Bools) -> "Origins":
+        return self.with_rows(kept, NO_ORIGINS)
+
+    def followed_by(self, later: "Origins") -> "Origins":
+        return self.with_rows(np.ones(len(self.rows), np.bool_), later)
+
     def to_arrays(self) -> Arrays:
         return {
             "origins.rows": self.rows,
@@ -62,4 +68,4 @@ class Origins:
 
 
 NO_ORIGINS = Origins.of(np.empty(0, np.int64))
-"""Those of no rows."""
+"""The origins of an empty set of rows."""

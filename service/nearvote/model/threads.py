@@ -47,7 +47,10 @@ if hasattr(os, "register_at_fork"):  # a child inherits the pool but not its thr
 
 
 def in_background(task: Callable[..., T], *arguments: Any) -> Future[T]:
-    """Start work that keeps one core busy, while the caller goes on with its own. It must wait for no other such."""
+    """Start work that keeps one core busy, while the caller goes on with its own.
+
+    The task must not wait for another background task, since they share one pool.
+    """
     return _pool().submit(task, *arguments)
 
 

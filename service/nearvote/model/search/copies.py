@@ -10,7 +10,7 @@ from nearvote.model.arrays import Digests, Float32s, Int32s, Ints
 from nearvote.model.compiled import kernel, reads, step, writes
 
 _FEWEST_CHAINED_COPIES = 8
-"""Chains cost a look-up for every candidate, so a few chance copies get none. If most rows are copies, all do."""
+"""Chains cost a look-up for every candidate, so rarer copies are chained only in a table that is mostly copies."""
 
 
 def row_hashes(matrix: Any) -> Digests:
@@ -46,7 +46,8 @@ def chain_copies(vectors: Float32s) -> Int32s:
     """For each row of a much-repeated point, the next row with that point, or -1. Empty if there is no such point."""
     numbers = equal_rows(vectors)
     counts = np.bincount(numbers)
-    repeated = np.flatnonzero(counts[numbers] >= (2 if 2 * len(counts) < len(vectors) else _FEWEST_CHAINED_COPIES))
+    is_mostly_copies = len(counts) < len(vectors) / 2
+    repeated = np.flatnonzero(counts[numbers] >= (2 if is_mostly_copies else _FEWEST_CHAINED_COPIES))
     repeated = repeated[np.argsort(numbers[repeated], kind="stable")]
     next_copy = np.full(len(vectors) if len(repeated) else 0, -1, np.int32)
     linked = numbers[repeated[:-1]] == numbers[repeated[1:]]

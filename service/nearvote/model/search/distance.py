@@ -13,13 +13,9 @@ from nearvote.model.points import Points, Terms
 from nearvote.model.saved import Arrays
 from nearvote.model.search.column_sums import SUMS, sum_of_absolute_gaps, sum_of_squared_gaps
 from nearvote.model.search.copies import chain_copies
-from nearvote.model.search.lanes import prefetch
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
 EUCLIDEAN, MANHATTAN, COSINE = range(3)
-
-_COLUMNS_IN_A_LINE, _PREFETCHED_COLUMNS = 16, 128
-"""A search prefetches a candidate's first cache line. Past these columns, the processor reads ahead by itself."""
 
 
 class SearchResult(NamedTuple):
@@ -145,9 +141,6 @@ def keep_nearest(
     count: int,
 ) -> int:
     """Merge candidates into one query's ordered neighbours, of which `count` are filled. Returns the new count."""
-    for row in candidates:
-        for column in range(_COLUMNS_IN_A_LINE, min(len(query), _PREFETCHED_COLUMNS), _COLUMNS_IN_A_LINE):
-            prefetch(vectors[row, column:])
     for row in candidates:
         if row < 0:  # Faiss pads short results with -1, which NumPy would read as the last row.
             continue

@@ -173,8 +173,11 @@ def count_absent(unions: Words) -> Any:
 
 
 @step()
-def sorted_place(query: Words, leaves: Words) -> int:
-    """The number of the lowest node among whose rows the query's levels would be sorted, or -1 without levels."""
+def likeliest_node(query: Words, leaves: Words) -> int:
+    """The parent of leaves among whose rows the query's levels would be sorted, or -1 if there are no levels.
+
+    It is only a hint, since the rows are sorted by their weighty words alone.
+    """
     node, span = 0, -(-len(leaves) // LANES)
     while span > 1:
         half, comes_first = span // 2, True

@@ -35,7 +35,7 @@ from nearvote.model.search.level_bits import (
     count_absent,
     level_bounds,
     level_distances,
-    sorted_place,
+    likeliest_node,
 )
 from nearvote.model.search.shortlist import keep_smallest, kth_smallest, shortlist
 from nearvote.model.search.tree import STAGE, Tree, size_of
@@ -43,13 +43,16 @@ from nearvote.model.search.tree import STAGE, Tree, size_of
 _FAR = np.float32(3e38)
 """Beyond every real distance, since the encoder bounds each value, yet short of the padding at infinity."""
 
+# With categories, many boxes have a bound of 0, and the sooner the walk enters the right one, the more it skips.
+# Two tiny amounts are taken off the bounds to order such boxes. A bound that is lowered still holds.
+_HEAD_START = np.float32(1e-24)
+"""For the boxes on the way to the node where the query's levels are sorted."""
+_TIE_BREAK = np.float32(1e-30)
+"""For each level that a box lacks, so that purer boxes come first."""
 
-_HEAD_START, _TIE_BREAK = np.float32(1e-24), np.float32(1e-30)
-"""With categories, many boxes have a bound of 0, and the sooner the walk enters the right one, the more it skips.
-So it lowers the bound of the node where the query's levels are sorted by the first, and that of any box by the second
-for each level that the box lacks.
-"""
 _BITS_OF_A_TIER = LANES.bit_length() - 1
+_COLUMNS_IN_A_LINE, _PREFETCHED_COLUMNS = 16, 128
+"""A cache line holds 16 columns. Past the first few lines of a row, the processor reads ahead by itself."""
 
 _FEWEST_SPARED = 8
 """To find a leaf's own k nearest rows pays if that keeps more than this many others from becoming candidates."""
@@ -102,6 +105,11 @@ def _box_distances(manhattan: bool, query: Float32s, words: Words, tree: Tree, b
         at = repeat(query[axis])
         totals = totals + size_of(manhattan, at - smaller(larger(at, load(lows[axis])), load(highs[axis])))
     return totals
+
+
+@step()
+def _ancestor(node: int, tiers_up: int) -> int:
+    return node >> (_BITS_OF_A_TIER * tiers_up)
 
 
 @step()
@@ -180,6 +188,13 @@ def _keep_with_copies(best: Float32s, k: int, distance: np.float32, row: int, ne
         copy = next_copy[copy]
 
 
+@step()
+def _prefetch_later_lines(vectors: Float32s, rows: Ints) -> None:
+    for row in rows:
+        for column in range(_COLUMNS_IN_A_LINE, min(vectors.shape[1], _PREFETCHED_COLUMNS), _COLUMNS_IN_A_LINE):
+            prefetch(vectors[row, column:])
+
+
 _TREE = fields(
     Tree,
     center=reads("float64"),
@@ -210,7 +225,7 @@ _SCRATCH = fields(
 
 @kernel(numba.boolean, _PLACED, _TREE, LEVEL_BITS, writes("int64"))
 def find_homes(manhattan: bool, placed: Placed, tree: Tree, bits: LevelBits, homes: Ints) -> None:
-    """The leaf that each query's walk begins at."""
+    """For each query, a leaf that lies close to it."""
     for query in range(len(homes)):
         at, words, child = placed.coordinates[query], placed.words[query], 0
         for start in tree.tier_starts[::-1]:
@@ -242,14 +257,14 @@ def walk(
         query, at, remainders = queries[number], placed.coordinates[number], placed.remainders[number]
         words, is_partial = placed.words[number], len(at) < len(tree.center)  # The axes may miss some distance.
         best[:], reach, count, kept = np.inf, _FAR, 0, 0
-        tier, child, home = len(tree.tier_starts), 0, sorted_place(words, bits.leaves)
+        tier, child, likeliest = len(tree.tier_starts), 0, likeliest_node(words, bits.leaves)
         while child >= 0:
             if tier > 0:
                 tier -= 1
                 nodes[tier], box = child, tree.tier_starts[tier] + child
                 store(bounds[tier], _box_distances(manhattan, at, words, tree, bits, box))
-                if tier > 0 and child == home >> _BITS_OF_A_TIER * tier:
-                    bounds[tier, (home >> _BITS_OF_A_TIER * (tier - 1)) % LANES] -= _HEAD_START
+                if tier > 0 and child == _ancestor(likeliest, tier):
+                    bounds[tier, _ancestor(likeliest, tier - 1) % LANES] -= _HEAD_START
                 work += 2 * (tree.lows[box].size + bits.unions[box].size)
             else:
                 leaf, leaf_remainders = tree.coordinates[child], tree.remainders[child]
@@ -266,7 +281,7 @@ def walk(
                         if is_partial:
                             distance = _rough_distance(manhattan, query, vectors[row])
                             work += 2 * width
-                        prefetch(vectors[row])  # for the re-rank
+                        prefetch(vectors[row])  # the first cache line, for the re-rank
                         _keep_with_copies(best, k, distance, row, next_copy)
                         rough[count], candidates[count] = distance, row
                         count += 1
@@ -275,5 +290,6 @@ def walk(
             # `rough` must have room for another leaf, for the padding that `shortlist` writes, and for `totals`.
             if child < 0 or count > len(rough) - 3 * LANES:
                 offered, count = ordered[: shortlist(rough, candidates, count, reach, ordered)], 0
+                _prefetch_later_lines(vectors, offered)
                 kept = keep_nearest(metric, query, vectors, next_copy, offered, rows[number], distances[number], kept)
     return work
