@@ -1,18 +1,26 @@
-"""Raw frames and whole commands, beside LightGBM's default model."""
+"""Raw frames and whole commands, beside LightGBM's default model, and the forms in which a vector can be sent."""
 
+import json
 import subprocess
 import sys
 import time
 from functools import partial
+from http.client import HTTPConnection
 from typing import Any
 
+import grpc
 import lightgbm
+import numpy as np
 import pandas as pd
+import polars as pl
 
 import nearvote
+from load import JSON_PREDICT, PREDICT, free_port, nearvote_command, predict_request, running
 from measure import WORK, fastest, heading, row, run_parts, trained
 from nearvote.cli.demo import ABALONE
 from nearvote.model.threads import cores
+from nearvote_client.v1.prediction_pb2 import PredictRequest
+from nearvote_client.vectors import compact_rows
 from tables import PUBLIC, all_flights, public
 
 FRAMES = {
@@ -90,5 +98,35 @@ def commands() -> None:
     row(*(min(seconds(*command) for _ in range(5)) for command in (train, predict)))
 
 
+def vectors() -> None:
+    """Each request is encoded beforehand, so the time is the server's and the network's."""
+    x, port = np.random.default_rng(0).normal(size=(20_256, 384)).astype(np.float32), free_port()
+    out, _ = trained("vectors", pl.DataFrame({"vector": x[256:], "y": x[256:, 0] > 0}), k=10, folds=2)
+    lists, compact = [[vector] for vector in x[:256].tolist()], [[text] for text in compact_rows(x[:256])]
+    in_values, in_cells = PredictRequest(rows=[{"values": vector} for [vector] in lists]), PredictRequest()
+    for [vector] in lists:
+        in_cells.rows.add().cells.add().list_value.extend(vector)
+    with (
+        running(nearvote_command(out, "--http-port", port), PREDICT, predict_request(compact[:1])) as server,
+        grpc.insecure_channel(f"127.0.0.1:{server.port}") as channel,
+    ):
+        call, connection = channel.unary_unary(PREDICT), HTTPConnection("127.0.0.1", port)
+
+        def post(body: bytes) -> None:
+            connection.request("POST", JSON_PREDICT, body, {"Content-Type": "application/json"})
+            assert connection.getresponse().read().count(b'"prediction"') == 256
+
+        runs = {
+            "gRPC, compact text": partial(call, predict_request(compact)),
+            "gRPC, `values`": partial(call, in_values.SerializeToString()),
+            "gRPC, a list in `cells`": partial(call, in_cells.SerializeToString()),
+            "JSON, compact text": partial(post, json.dumps({"rows": compact}).encode()),
+            "JSON, a list": partial(post, json.dumps({"rows": lists}).encode()),
+        }
+        heading("256 vectors of 384 numbers a call, against 20,000", "Sent as", "µs/row")
+        for name, seconds in fastest(runs).items():
+            row(name, seconds / 256 * 1e6)
+
+
 if __name__ == "__main__":
-    run_parts(frames, training, commands)
+    run_parts(frames, training, commands, vectors)

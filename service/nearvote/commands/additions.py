@@ -9,7 +9,7 @@ import numpy as np
 from nearvote.model.arrays import Bools, Digests
 from nearvote.model.features.levels import identifier_keys
 from nearvote.model.model import Model, NewRows
-from nearvote.model.origins import NO_ORIGINS, Origins
+from nearvote.model.origins import Origins
 from nearvote.model.predictors import Outcomes
 from nearvote.model.search.copies import row_hashes
 from nearvote.model.seen import digests_of
@@ -74,7 +74,7 @@ def read_addition(
     erased_numbers = [each.row for each in erasures.entries if each.table == provenance.source_sha256]
     numbers = max(provenance.next_row, max(erased_numbers, default=-1) + 1) + data.numbers
     digests = digests_of(model.encoder, data.rows, numbers)
-    origins = replace(origins.with_rows(new, NO_ORIGINS), rows=numbers)
+    origins = replace(origins.keeping(new), rows=numbers)
     rows = NewRows(points.take(new), data.outcomes, data.classes, origins, keys[new], digests)
     return Addition(rows, replaced, id_keys, table.sha256, notes)
 

@@ -43,7 +43,7 @@ def answer_unaided(
         marks.hashes[block], drift_values[block] = encoded.points.hashes(), encoded.drift_values
         points = model.projection.apply(encoded.points)
         if model.seen and model.can_pass_over_rows:
-            nearest = _nearest_unrelated(model, model.seen, points, marks.take(block), overlap[block])
+            nearest = _nearest_unrelated(model, model.seen, points, marks.take(block), overlap[block])  # fills it in
         else:
             nearest = model.search.nearest(points, model.k or 1)
         return model.answer_from(points, nearest, encoded.unseen, encoded.missing)

@@ -33,7 +33,7 @@ def numbers_in(text: str) -> Float32s:
         return expanded(text)
     if not (text.startswith("[") and text.endswith("]")):
         raise ValueError(text)
-    words = " ".join(text[1:-1].replace(",", " ").splitlines()).strip()
+    words = " ".join(text[1:-1].replace(",", " ").splitlines()).strip()  # NumPy wraps a long vector over lines.
     with np.errstate(over="ignore"):
         return np.loadtxt([words], comments=None, ndmin=1).astype(np.float32) if words else np.empty(0, np.float32)
 

@@ -16,6 +16,7 @@ from nearvote_client.results import Prediction, RowFeatures
 from nearvote_client.rows import Rows
 
 _BLOCKS_AT_ONCE = 128
+"""Single rows are counted together, which is quicker, but not so many batches that it would take much memory."""
 
 
 class _Block(NamedTuple):

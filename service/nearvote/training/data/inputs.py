@@ -58,7 +58,7 @@ class Inputs:
         if rows.max() < count:
             return origins
         later = origins_of(self.test_table, self.data.schema, id_column, shown, rows[rows >= count] - count)
-        return origins.with_rows(np.ones(len(origins.rows), np.bool_), replace(later, rows=later.rows + count))
+        return origins.followed_by(replace(later, rows=later.rows + count))
 
     @cached_property
     def keys(self) -> Digests:
