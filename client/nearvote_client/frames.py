@@ -38,7 +38,7 @@ def has_numbered_columns(frame: Any) -> bool:
 
 def named_places(frame: Any) -> tuple[Any, tuple[str, ...], tuple[int, ...]]:
     """The frame with any named pandas index as columns, and the names and places of all but saved row labels."""
-    if hasattr(frame, "get_columns"):
+    if not is_pandas(frame) and hasattr(frame, "get_columns"):  # pandas is slow to say that it lacks a name.
         return frame, *_names_and_places(tuple(frame.columns))
     if not (is_pandas(frame) and frame.ndim == 2):
         raise InvalidInputError(f"expected a polars or pandas DataFrame, got {type(frame).__name__}")

@@ -182,4 +182,6 @@ def _from_series(column: Any, name: str) -> Rows:
 
 
 def _plain(cell: Any) -> str | float:
-    return float(cell) if type(cell) is int and abs(cell) < LONG_INTEGER else plain_cell(cell)
+    """As `plain_cell`, but quicker for the usual numbers."""
+    is_usual = type(cell) in (int, np.int64, np.float64) and -LONG_INTEGER < cell < LONG_INTEGER
+    return float(cell) if is_usual else plain_cell(cell)
