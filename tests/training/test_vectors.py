@@ -1,6 +1,8 @@
 """A column of equal-length lists is one feature, however it arrives."""
 
 import json
+import sys
+import tracemalloc
 
 import grpc
 import numpy as np
@@ -137,6 +139,72 @@ def test_wide_vectors_in_listed_rows_get_the_same_answers(train):
         for other in ("7 bytes", "", True, None):  # The first takes as many bytes as a number.
             as_cells.rows[4].cells[0].list_value[9] = other
             assert refusal(as_cells).startswith("row 4: a cell must be a number, a string")
+
+
+def json_requests(vectors, name):
+    """Each way to write a lone vector feature's rows, with its path."""
+    rows = [vectors, [[each] for each in vectors], [{"embedding": each} for each in vectors]]
+    tensor = {"name": "embedding", "datatype": "FP32", "shape": [len(vectors), len(vectors[0])]}
+    flat = [number for each in vectors for number in each]
+    return [("/v1/predict", {"rows": each}) for each in rows] + [
+        (f"/v2/models/{name}/infer", {"inputs": [tensor | {"data": data}]}) for data in (vectors, flat)
+    ]
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": 2}, {"separators": (",", ":")}])
+def test_every_json_form_gets_the_same_answers(train, layout):
+    model, result = train(table_of(*embeddings()))
+    chance = np.random.default_rng(0)
+    vectors = (chance.normal(size=(20, WIDTH)) * 10.0 ** chance.integers(-9, 9, size=(20, 1))).tolist()
+    vectors[0] = list(range(-3, WIDTH - 3))
+    with serving_both(result["out"]) as (_, http):
+        for path, request in json_requests(vectors, result["out"].name):
+            answer = call_http(http, path, json.dumps(request, **layout).encode())[1]
+            if "outputs" in answer:
+                [novelty] = [each["data"] for each in answer["outputs"] if each["name"] == "novelty"]
+            else:
+                novelty = [each["novelty"] for each in answer["predictions"]]
+            assert novelty == model.predict(np.array(vectors)).novelty.tolist()
+
+
+def test_a_bad_vector_in_json_is_refused_with_its_place(train):
+    (x, y), good = embeddings(), [0.5] * WIDTH
+    _, result = train(table_of(x, y))
+    cases = [
+        ([good, good[:5]], 'row 1, feature "embedding": expected a list of 12 numbers, got one of 5'),
+        ([[good], [[]]], 'row 1, feature "embedding": expected a list of 12 numbers, got one of 0'),
+        ([good, [*good[1:], None]], "got nan at index 11"),
+        ([good, [*good[1:], 1e300]], "got inf at index 11"),
+        ([good, [None]], "training had no missing value here"),
+        ([[good], [[0.5, "0.5"]]], "got `str` - at `$.rows[1][0][1]`"),
+        ([[good], [[0.5, True]]], "got `bool` - at `$.rows[1][0][1]`"),
+        ([[good], [[good]]], "got `array` - at `$.rows[1][0][0]`"),
+        ([good, 3], "got `int` - at `$.rows[1]`"),
+    ]
+    with serving_both(result["out"]) as (_, http):
+        for rows, message in cases:
+            status, answer = call_http(http, "/v1/predict", {"rows": rows})
+            assert (status, message in answer["error"]) == (400, True), answer
+        for data, message in (([good[:6], [], good[7:]], "fit its 11 values"), ([*good[1:], {}], "got `object`")):
+            tensor = {"name": "embedding", "datatype": "FP32", "shape": [1, WIDTH], "data": data}
+            body = json.dumps({"inputs": [tensor]}).replace("[]", "[ ]").encode()
+            status, answer = call_http(http, f"/v2/models/{result['out'].name}/infer", body)
+            assert (status, message in answer["error"]) == (400, True), answer
+
+
+def test_json_numbers_take_less_memory_than_python_objects_would(train):
+    _, result = train(table_of(*blobs(30, 2000)), k=3)
+    x = np.random.default_rng(0).integers(10, size=(200, 2000)) / 2
+    float_and_pointer = sys.getsizeof(0.5) + 8
+    with serving_both(result["out"]) as (_, http):
+        for path, request in json_requests(x.tolist(), result["out"].name)[:3]:
+            body = json.dumps(request).encode()
+            tracemalloc.start()
+            status, _ = call_http(http, path, body)
+            _, peak = tracemalloc.get_traced_memory()
+            tracemalloc.stop()
+            assert status == 200
+            assert peak < x.size * float_and_pointer
 
 
 def test_one_file_may_write_its_vectors_in_several_ways(fit, tmp_path):

@@ -64,7 +64,7 @@ def check_count(count: int, loaded: LoadedVersion) -> None:
 
 def _is_one_row(tensor: Tensor, schema: Schema) -> bool:
     """Whether a lone tensor with one dimension holds a row, and not a column."""
-    return len(schema.names) > 1 or (bool(schema.features[0].length) and tensor.datatype != "BYTES")
+    return len(schema.names) > 1 or (schema.is_one_vector and tensor.datatype != "BYTES")
 
 
 def _rows_and_columns(tensor: Tensor, is_one_row: bool) -> tuple[int, int]:

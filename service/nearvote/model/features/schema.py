@@ -59,6 +59,15 @@ class Schema:
         return any(feature.is_slow for feature in self.features)
 
     @cached_property
+    def has_vectors(self) -> bool:
+        return any(feature.length for feature in self.features)
+
+    @cached_property
+    def is_one_vector(self) -> bool:
+        """Whether a vector is the only feature, so that a row may simply be its numbers."""
+        return len(self.features) == 1 and self.has_vectors
+
+    @cached_property
     def has_levels(self) -> Bools:
         """For each feature, whether it has levels."""
         return np.array([feature.encoding == Encoding.ONE_HOT for feature in self.features])
@@ -130,7 +139,7 @@ class Schema:
                 _check_names(self.names, self.columns, rows.names)
             is_text = None if rows.is_text is None else rows.is_text.take(order, axis=1)
             return Rows(rows.values.take(order, axis=1), self.names, is_text, rows.texts)
-        if width > 1 and rows.is_text is None and len(self.names) == 1 and self.features[0].length:
+        if width > 1 and rows.is_text is None and self.is_one_vector:
             return from_vectors(rows.values)
         if width != len(self.names):
             listed = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")

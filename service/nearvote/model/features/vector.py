@@ -33,9 +33,14 @@ def numbers_in(text: str) -> Float32s:
         return expanded(text)
     if not (text.startswith("[") and text.endswith("]")):
         raise ValueError(text)
-    words = " ".join(text[1:-1].replace(",", " ").splitlines()).strip()  # NumPy wraps a long vector over lines.
+    return parse_numbers(text[1:-1].replace(",", " "), " ")
+
+
+def parse_numbers(text: str | bytes, separator: str) -> Float32s:
+    """Each is rounded to a double first, as it is in a file or a frame. Raises ValueError."""
     with np.errstate(over="ignore"):
-        return np.loadtxt([words], comments=None, ndmin=1).astype(np.float32) if words else np.empty(0, np.float32)
+        numbers = np.fromstring(text.strip(), np.longdouble, sep=separator)  # twice as fast as parsing doubles
+        return numbers.astype(np.float64).astype(np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,7 @@ _MOST_TEXT_CHARACTERS = 2**28
 """Over all cells. A short message could otherwise have one long text read a million times."""
 _CELL_VALUES = {kind: attrgetter(kind) for kind in ("number_value", "string_value", "bool_value")}
 _WIDE_ROW = 48
-"""With more numbers, as in a vector, to copy a row into an array is quicker than to make a Python object of each."""
+"""With more numbers, to copy a row into an array is quicker than to make a Python object of each."""
 _NUMBER_HEAD = b"\x0a\x09\x11"
 """What stands before each number of a ListValue on the wire: field 1, its 9 bytes, and in those field 2, a double."""
 _LISTED_NUMBER = np.dtype([("head", f"V{len(_NUMBER_HEAD)}"), ("number", "<f8")])
@@ -40,7 +40,7 @@ def _rows_from(request: pb.PredictRequest, details: Details, loaded: LoadedVersi
         if request.HasField("packed"):
             raise InvalidInputError("set either rows or packed, not both")
         loaded.check(len(listed), version=request.version, named=bool(names), details=details)
-        return _from_listed(listed, names)
+        return _from_listed(listed, names, loaded.model.encoder.schema.is_one_vector)
     packed = request.packed
     raw, columns = packed.values, packed.columns
     if not raw:
@@ -52,8 +52,8 @@ def _rows_from(request: pb.PredictRequest, details: Details, loaded: LoadedVersi
     return _with_texts(values, names, packed) if packed.is_text else Rows(values, names)
 
 
-def _from_listed(listed: Any, names: tuple[str, ...]) -> Rows:
-    if len(listed[0].values) > _WIDE_ROW and not any(row.cells for row in listed):
+def _from_listed(listed: Any, names: tuple[str, ...], are_vectors: bool) -> Rows:
+    if (are_vectors or len(listed[0].values) > _WIDE_ROW) and not any(row.cells for row in listed):
         arrays = [np.asarray(row.values, np.float64) for row in listed]
         common_width(list(map(len, arrays)))
         return Rows(np.array(arrays), names)

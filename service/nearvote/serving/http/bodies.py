@@ -27,6 +27,10 @@ def decoded(body: bytes, decoder: "msgspec.json.Decoder[Body]", loaded: LoadedVe
         if _count(body, "[") + _count(body, "{") > 2 * (loaded.max_rows + len(loaded.manifest.columns)):
             raise TooLargeError(f"a message may hold {loaded.max_rows:,} rows, and this one has more; split it")
         check_cells(_count(body, ","))
+    return parsed(body, decoder)
+
+
+def parsed(body: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[Body]") -> Body:
     try:
         return decoder.decode(body)
     except msgspec.ValidationError as error:

@@ -1,15 +1,17 @@
 """The Open Inference Protocol's REST form, with Triton's extension for binary tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from nearvote.model.features.schema import Schema
 from nearvote.serving import inference, tensors
 from nearvote.serving.exchange import Query
-from nearvote.serving.http.bodies import Cell, decoded
+from nearvote.serving.http.bodies import Cell, decoded, parsed
 from nearvote.serving.http.exchange import HttpExchange
+from nearvote.serving.http.vectors import tensor_numbers
 from nearvote.serving.registry import Registry
 from nearvote_client.details import PLAIN
 from nearvote_client.errors import InvalidInputError, TooLargeError, quoted
@@ -50,7 +52,19 @@ class InferRequest(msgspec.Struct):
     parameters: Parameters | None = None
 
 
+class _RawInput(InferInput):
+    data: msgspec.Raw = msgspec.Raw(b"[]")  # type: ignore[assignment]
+
+
+class _RawRequest(InferRequest):
+    """For a model that has vectors."""
+
+    inputs: list[_RawInput]  # type: ignore[assignment]
+
+
 _DECODER = msgspec.json.Decoder(InferRequest)
+_RAW_DECODER: "msgspec.json.Decoder[InferRequest]" = msgspec.json.Decoder(_RawRequest)
+_DATA_DECODER = msgspec.json.Decoder(list[Cell | list[Cell]])
 _NO_PARAMETERS = Parameters()
 
 
@@ -97,14 +111,16 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
     if length and not (length.isascii() and length.isdecimal() and int(length[:12]) <= len(body)):
         raise InvalidInputError(f"{JSON_LENGTH} must be the number of bytes of JSON, got {quoted(length)}")
     start = int(length[:12] or len(body))
-    request = decoded(body[:start], _DECODER, loaded)
+    schema = loaded.model.encoder.schema
+    request = decoded(body[:start], _RAW_DECODER if schema.has_vectors else _DECODER, loaded)
     parameters, asked = request.parameters or _NO_PARAMETERS, request.outputs or []
     outputs = inference.outputs_of(loaded, [output.name for output in asked])
     binary = set(outputs if parameters.binary_data_output else ())
     for output in asked:
         if output.parameters and output.parameters.binary_data is not None:
             (binary.add if output.parameters.binary_data else binary.discard)(output.name)
-    rows = tensors.rows_from(_tensors(request.inputs, body, start), exchange.path_parts.get("version", ""), loaded)
+    inputs = _tensors(request.inputs, body, start, schema)
+    rows = tensors.rows_from(inputs, exchange.path_parts.get("version", ""), loaded)
     query = RestQuery(
         loaded, rows, PLAIN, parameters.missing == "flag", 0, request.id, outputs, binary, exchange.response_headers
     )
@@ -113,17 +129,26 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
     return query
 
 
-def _tensors(inputs: list[InferInput], body: bytes, start: int) -> list[tensors.Tensor]:
+def _tensors(inputs: Sequence[InferInput], body: bytes, start: int, schema: Schema) -> list[tensors.Tensor]:
     found = []
     for each in inputs:
-        data: bytes | list[Any]
         if (size := each.parameters.binary_data_size if each.parameters else None) is None:
-            data = each.data
-            if list in set(map(type, data)):
-                data = [cell for part in data for cell in (part if isinstance(part, list) else [part])]
+            is_vector = schema.is_one_vector if len(inputs) == 1 else len(each.shape) == 2 and each.shape[1] > 1
+            found.append(_listed_tensor(each, is_vector))
         elif 0 <= size <= len(body) - start:
-            data, start = body[start : start + size], start + size
+            found.append(tensors.Tensor(each.name, each.datatype, each.shape[:3], body[start : start + size]))
+            start += size
         else:
             raise InvalidInputError(f"input {quoted(each.name)}: its binary_data_size runs past the end of the body")
-        found.append(tensors.Tensor(each.name, each.datatype, each.shape[:3], data))
     return found
+
+
+def _listed_tensor(given: InferInput, is_vector: bool) -> tensors.Tensor:
+    data: Any = given.data
+    if isinstance(data, msgspec.Raw):
+        if is_vector and tensors.LAYOUTS.get(given.datatype) and (numbers := tensor_numbers(data)) is not None:
+            return tensors.Tensor(given.name, "FP32", given.shape[:3], numbers.tobytes())
+        data = parsed(data, _DATA_DECODER)
+    if list in set(map(type, data)):
+        data = [cell for part in data for cell in (part if isinstance(part, list) else [part])]
+    return tensors.Tensor(given.name, given.datatype, given.shape[:3], data)

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from nearvote.serving.exchange import Query
-from nearvote.serving.http.bodies import Cell, check_cells, decoded
+from nearvote.serving.http.bodies import Cell, check_cells, decoded, parsed
 from nearvote.serving.http.exchange import HttpExchange
+from nearvote.serving.http.vectors import with_compact_vectors
 from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote_client.details import Details
 from nearvote_client.errors import InvalidInputError, TooLargeError
@@ -66,7 +67,11 @@ class PredictResponse(msgspec.Struct):
     predictions: list[Answer]
 
 
-_DECODER = msgspec.json.Decoder(PredictRequest)
+class _RawRequest(PredictRequest):
+    rows: list[msgspec.Raw]  # type: ignore[assignment]
+
+
+_DECODER, _RAW_DECODER = msgspec.json.Decoder(PredictRequest), msgspec.json.Decoder(_RawRequest)
 
 
 @dataclass(slots=True, eq=False)
@@ -90,7 +95,7 @@ class JsonQuery(Query):
 
 def decode(registry: Registry, exchange: HttpExchange) -> Query:
     loaded = registry.get(exchange.path_parts.get("name", ""))
-    request = decoded(exchange.body, _DECODER, loaded)
+    request = _request_in(exchange.body, loaded)
     objects = [row for row in request.rows if isinstance(row, dict)]
     details = Details.of(request.neighbors, request.explain)
     loaded.check(len(request.rows), version=request.version, named=bool(objects or request.names), details=details)
@@ -101,6 +106,15 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
     if len(objects) > 1:
         check_cells(len(objects) * len(set().union(*objects)))  # Each gets every other's keys.
     return JsonQuery(loaded, as_rows(request.rows, request.names), details, request.missing == "flag", 0)
+
+
+def _request_in(body: bytes, loaded: LoadedVersion) -> PredictRequest:
+    schema = loaded.model.encoder.schema
+    if not schema.has_vectors:
+        return decoded(body, _DECODER, loaded)
+    raw = decoded(body, _RAW_DECODER, loaded)
+    rows = [with_compact_vectors(row, schema.is_one_vector and not raw.names) for row in raw.rows]
+    return parsed(msgspec.json.encode(msgspec.structs.replace(raw, rows=rows)), _DECODER)
 
 
 def _row_bytes(loaded: LoadedVersion, details: Details) -> int:
