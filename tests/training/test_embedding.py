@@ -18,7 +18,7 @@ from nearvote.model.embedder import MOST_TOKENS, Embedder
 from nearvote.options import PredictOptions
 from nearvote.store.manifest import DamagedModelError
 from nearvote.training.data.embedders import embedder_named
-from nearvote_client import Client, InvalidInputError
+from nearvote_client import Client, InvalidInputError, InvalidRowError
 from samples import ABALONE_ROWS, assert_same
 from servers import call_http, serving, serving_both
 
@@ -76,6 +76,13 @@ def test_beside_other_columns_with_gaps_and_odd_cells(fit, embedder):
     novelty = model.predict([[cell, "pro", 3] for cell in cells]).novelty
     assert novelty[0] == novelty[1]
     assert len(set(novelty[2:])) == 1  # Each is made of words that the tokenizer does not know.
+
+
+def test_a_vector_of_another_length_is_refused(router):
+    with pytest.raises(
+        InvalidRowError, match=r'row 1, feature "message": expected a list of \d+ numbers, got one of 3'
+    ):
+        nearvote.load(router).predict([["my card"], [[0.1, 0.2, 0.3]]])
 
 
 def test_a_long_text_is_read_up_to_its_limit(router):

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nearvote.model.embedder import Embedder
 from nearvote.model.features.feature import ColumnValues, TableColumn
-from nearvote.model.features.vector import VectorFeature
+from nearvote.model.features.vector import VectorFeature, expanded
 from nearvote_client.vectors import COMPACT, compact_rows, compact_size
 
 
@@ -49,4 +49,10 @@ class EmbeddingFeature(VectorFeature):
         return feature
 
     def _is_embedded(self, text: str) -> bool:
-        return text.startswith(COMPACT) and len(text) == compact_size(self.length)
+        """A vector of another length counts too, so that it is refused and not taken for words."""
+        if not text.startswith(COMPACT):
+            return False
+        try:
+            return len(text) == compact_size(self.length) or len(expanded(text)) > 0
+        except ValueError:
+            return False
