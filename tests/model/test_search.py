@@ -14,6 +14,7 @@ from numba.core.codegen import get_host_cpu_features
 import oracle
 from nearvote.model.points import Points
 from nearvote.model.search.choice import exact_search
+from nearvote.model.search.codes import rounded
 from nearvote.model.search.distance import METRICS, StoredPoints
 from nearvote.model.search.flat import FlatSearch, PerCallSearch
 from nearvote.model.search.ivf import IvfSearch
@@ -126,6 +127,24 @@ def test_wide_tables(shape, width, metric):
     np.testing.assert_allclose(flat.distances, oracle.neighbors(points, queries, 7, metric)[1], rtol=1e-13)
 
 
+@pytest.mark.parametrize("count", [1, 63, 64, 65, 256, 257, 331])
+def test_the_scan_takes_a_batch_that_fills_no_whole_tile_group_or_part(count):
+    points, queries = table("normal", 500, 12, "euclidean", queries=count)
+    found = QuantizedSearch(stored(points, "euclidean")).nearest(Points(queries[:count]), 5)
+    assert_oracle(found, points, queries[:count], 5, "euclidean")
+
+
+@pytest.mark.parametrize("width", [1, 5, 8, 11, 100])
+@pytest.mark.parametrize("shape", ["normal", "ties", "outliers", "tiny", "huge"])
+def test_no_row_can_overflow_a_querys_short_sums(shape, width):
+    queries, _ = table(shape, 2000, width, "euclidean")
+    words, _ = rounded(queries, np.arange(2000), np.zeros(width), for_short_sums=True)
+    steps = words[:, 1:].copy().view(np.int8).astype(int)
+    by_sum = np.pad(steps, ((0, 0), (0, -steps.shape[1] % 8))).reshape(2000, -1, 2, 2, 2)
+    for sign in (1, -1):
+        assert 255 * np.maximum(sign * by_sum, 0).sum(axis=(2, 4)).max() < 2**15
+
+
 @pytest.mark.parametrize("search", searches_for("euclidean"))
 def test_a_batch_large_enough_to_change_faiss_formula(search):
     points, _ = table("normal", 4200, 32, "euclidean")
@@ -208,7 +227,7 @@ def test_the_searches_are_exact_on_other_processors(tmp_path, name, features):
         "pytest",
         __file__,
         "-qk",
-        "every_exact_search or wide_tables",
+        "every_exact_search or wide_tables or whole_tile",
         "-p",
         "no:cacheprovider",
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints
-from nearvote.model.compiled import kernel, reads, writes
+from nearvote.model.compiled import kernel, reads, step, writes
 from nearvote.model.search.distance import StoredPoints
 from nearvote.model.search.lanes import LANES
 
@@ -21,6 +21,7 @@ SCALE, ERROR, SIZE = range(3)
 OFFSET = 128
 """Stored bytes have this added, so that they need no sign."""
 
+_LEAST_EXTENT = 1e-28
 _SAMPLE_ROWS = 4096
 _ROWS_AT_ONCE = 256 * LANES
 
@@ -44,7 +45,7 @@ class Codes(NamedTuple):
         figures = np.empty((len(padded), 3), np.float32)
         for start in range(0, len(padded), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
-            words, figures[part] = rounded(points.vectors, padded[part], center, 127)
+            words, figures[part] = rounded(points.vectors, padded[part], center, for_short_sums=False)
             by_block = words[:, 1:].reshape(-1, LANES, blocks.shape[1]).transpose(0, 2, 1)
             blocks[start // LANES :][: len(by_block)] = np.ascontiguousarray(by_block).view(np.uint8) ^ OFFSET
         figures[len(rows) :, SIZE] = np.inf
@@ -52,26 +53,51 @@ class Codes(NamedTuple):
         return cls(center, padded.astype(np.int32).reshape(-1, LANES), blocks, by_lane)
 
 
-def rounded(vectors: Float32s, rows: Ints, center: Floats, largest: int) -> tuple[Int32s, Float32s]:
-    """Those rows as `byte_products` takes a query, with bytes from -`largest` to `largest`, and their figures."""
+def rounded(vectors: Float32s, rows: Ints, center: Floats, for_short_sums: bool) -> tuple[Int32s, Float32s]:
+    """Those rows as `byte_products` takes a query, and their figures."""
     words, figures = np.zeros((len(rows), 1 + -(-len(center) // 4)), np.int32), np.empty((len(rows), 3), np.float32)
-    _round(vectors, rows, center, largest, words, words.view(np.int8), figures)
+    _round(vectors, rows, center, for_short_sums, words, words.view(np.int8), figures)
     return words, figures
 
 
+@step()
+def _finest_scale(vector: Float32s, center: Floats) -> float:
+    """The one at which no byte is beyond 127."""
+    widest = 0
+    for column in range(len(center)):  # The bits of positive floats have their order, and whole numbers vectorise.
+        widest = max(widest, int(np.float64(abs(vector[column] - center[column])).view(np.int64)))
+    return max(np.int64(widest).view(np.float64), _LEAST_EXTENT) / 127
+
+
+@step()
+def _scale_for_short_sums(vector: Float32s, center: Floats) -> float:
+    """Among the four columns of a short sum, the bytes of one sign may add up to 128, as 128 x 255 fits 16 bits.
+
+    Rounding adds up to half a step to each of the four, which leaves 126.
+    """
+    widest = _LEAST_EXTENT
+    for start in range(0, len(center), 8):
+        for first in (start, start + 2):
+            above = below = 0.0
+            for column in (first, first + 1, first + 4, first + 5):
+                offset = vector[column] - center[column] if column < len(center) else 0.0
+                above, below = above + max(offset, 0.0), below + max(-offset, 0.0)
+            widest = max(widest, above, below)
+    return widest / 126
+
+
 @kernel(
-    *(reads("float32", 2), reads("int64"), reads("float64"), numba.int64),
+    *(reads("float32", 2), reads("int64"), reads("float64"), numba.boolean),
     *(writes("int32", 2), writes("int8", 2), writes("float32", 2)),
     reorder=True,
 )
 def _round(
-    vectors: Float32s, rows: Ints, center: Floats, largest: int, words: Int32s, as_bytes: Any, figures: Float32s
+    vectors: Float32s, rows: Ints, center: Floats, for_short_sums: bool, words: Int32s, as_bytes: Any, figures: Float32s
 ) -> None:
     for place in range(len(rows)):
-        vector, own, widest = vectors[rows[place]], as_bytes[place, 4:], 0
-        for column in range(len(center)):  # The bits of positive floats have their order, and whole numbers vectorise.
-            widest = max(widest, int(np.float64(abs(vector[column] - center[column])).view(np.int64)))
-        scale = np.float64(np.float32(max(np.int64(widest).view(np.float64), 1e-28) / largest))
+        vector, own = vectors[rows[place]], as_bytes[place, 4:]
+        wanted = _scale_for_short_sums(vector, center) if for_short_sums else _finest_scale(vector, center)
+        scale = np.float64(np.float32(wanted))
         per_step, total, squares, lost = 1 / scale, 0.0, 0.0, 0.0
         for column in range(len(center)):
             offset = vector[column] - center[column]

@@ -10,23 +10,26 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from nearvote.model.arrays import Float32s, Int32s, Ints
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
 from nearvote.model.points import Points
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
-from nearvote.model.search.byte_products import LARGEST_QUERY_BYTE, TILE, products_of_one, products_of_tile
+from nearvote.model.search.byte_products import HAS_SHORT_SUMS, TILE, products_of_one, products_of_tile
 from nearvote.model.search.codes import ERROR, SCALE, SIZE, Codes, rounded
 from nearvote.model.search.distance import METRICS, RESULT, SearchResult, StoredPoints, keep_nearest, total_within
-from nearvote.model.search.lanes import LANES, at_most, load, lowest_bit, prefetch, repeat
-from nearvote.model.search.shortlist import keep_smallest, shortlist
+from nearvote.model.search.lanes import LANES, at_most, load, lowest_bit, repeat
+from nearvote.model.search.shortlist import keep_smallest, prefetch_rows, shortlist
 
 _MARGIN = 2.0**-19
 """Of two points' sizes. It is several times what float32 can lose in their squared distance."""
 _FAR = 1e18
 """Beyond every real distance, yet its square fits float32."""
 _MOST_QUERIES, _MOST_CANDIDATES = 256, 2**20
+_GROUP = 64
+"""The queries that are multiplied with a block before they are tested. Their products stay in the nearest cache."""
 
 _REACH, _FACTOR, _WIDTH, _LIMIT = range(4)
 _LISTED, _MEASURED = range(2)
@@ -39,7 +42,7 @@ class _State(NamedTuple):
     """What the scan knows so far. The first axis is the query."""
 
     tests: Float32s
-    """The reach, and three numbers that follow from it, with which `_scan` tests a block."""
+    """The reach, and three numbers that follow from it, with which `_find_hits` tests a block."""
     least_uppers: Float32s
     lowers: Float32s
     uppers: Float32s
@@ -60,16 +63,21 @@ class _State(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """Room for the products of one tile, and for ordering one query's candidates."""
+    """Room for what one group of queries finds in a block, and for ordering one query's candidates."""
 
     dots: Float32s
+    hits: Ints
+    """For each query that has rows in reach: its place in the group, and a mask of those rows."""
     rough: Float32s
     lists: Ints
 
     @classmethod
     def of(cls, room: int) -> "_Scratch":
         return cls(
-            np.empty((TILE, LANES), np.float32), np.empty(room + LANES, np.float32), np.empty((2, room), np.int64)
+            np.empty((_GROUP, LANES), np.float32),
+            np.empty((_GROUP, 2), np.int64),
+            np.empty(room + LANES, np.float32),
+            np.empty((2, room), np.int64),
         )
 
 
@@ -90,7 +98,7 @@ class QuantizedSearch(Search):
         for start in range(0, len(queries), at_once):
             part = slice(start, start + at_once)
             asked = queries.dense[part]
-            words, figures = rounded(asked, np.arange(len(asked)), self.codes.center, LARGEST_QUERY_BYTE)
+            words, figures = rounded(asked, np.arange(len(asked)), self.codes.center, HAS_SHORT_SUMS)
             own = SearchResult(found.rows[part], found.distances[part])
             _scan(metric, asked, words, figures, *stored, state, scratch, own)
         return found
@@ -108,10 +116,33 @@ def load_saved(saved: Saved, points: StoredPoints) -> QuantizedSearch:
 
 @step()
 def _set_reach(test: Float32s, reach: float, query: Float32s) -> None:
-    """A row is in reach if the rounded distance is at most `radius` plus the row's error. `_scan` tests the squares."""
+    """A row is in reach if the rounded distance is at most `radius` plus the row's error. The test is on squares."""
     radius = (reach + np.float64(query[ERROR])) * (1 + _MARGIN)
     test[_REACH], test[_WIDTH] = reach, 2 * radius
     test[_LIMIT] = radius * radius - query[SIZE] * (1 - _MARGIN)
+
+
+@step()
+def _multiply(block: NDArray[np.uint8], words: Int32s, dots: Float32s) -> None:
+    left_over = len(words) - len(words) % TILE
+    for first in range(0, left_over, TILE):
+        products_of_tile(block, words[first:], dots[first:])
+    for first in range(left_over, len(words)):
+        products_of_one(block, words[first:], dots[first:])
+
+
+@step()
+def _find_hits(figures: Float32s, tests: Float32s, dots: Float32s, hits: Ints) -> int:
+    """Notes the queries that have rows of a block in reach, and counts them. Few do, so a branch would mispredict."""
+    scales, errors, count = load(figures[SCALE]), load(figures[ERROR]), np.uint64(0)
+    bases = load(figures[SIZE]) * repeat(1 - _MARGIN) - errors * errors
+    for place in range(len(tests)):
+        test = tests[place]
+        excess = bases - repeat(test[_FACTOR]) * (scales * load(dots[place])) - repeat(test[_WIDTH]) * errors
+        alive = at_most(excess, repeat(test[_LIMIT]))
+        hits[count, 0], hits[count, 1] = place, alive
+        count += np.uint64(alive != 0)
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @step()
@@ -152,7 +183,9 @@ _STATE = fields(
     candidates=writes("int32", 2),
     counts=writes("int64", 2),
 )
-_SCRATCH = fields(_Scratch, dots=writes("float32", 2), rough=writes("float32"), lists=writes("int64", 2))
+_SCRATCH = fields(
+    _Scratch, dots=writes("float32", 2), hits=writes("int64", 2), rough=writes("float32"), lists=writes("int64", 2)
+)
 
 
 @kernel(numba.int64, reads("float32"), reads("float32", 2), reads("int32"), numba.int64, _STATE, _SCRATCH, RESULT)
@@ -176,8 +209,8 @@ def _measure(
     picked, ordered, measured = scratch.lists[0], scratch.lists[1], state.counts[number, _MEASURED]
     for place in range(count):
         scratch.rough[place], picked[place] = uppers[place], candidates[place]
-        prefetch(vectors[candidates[place]])
     sure = ordered[: shortlist(scratch.rough, picked, count, reach, ordered)]
+    prefetch_rows(vectors, sure)
     measured = keep_nearest(metric, query, vectors, next_copy, sure, rows, distances, measured)
     tight = np.float64(reach)
     if measured == len(rows):
@@ -186,6 +219,7 @@ def _measure(
     for place in range(count):
         picked[doubtful] = candidates[place]
         doubtful += (uppers[place] > reach) & (lowers[place] <= tight)
+    prefetch_rows(vectors, picked[:doubtful])
     measured = keep_nearest(metric, query, vectors, next_copy, picked[:doubtful], rows, distances, measured)
     state.counts[number, _LISTED], state.counts[number, _MEASURED] = 0, measured
     return tight
@@ -208,36 +242,27 @@ def _scan(
     found: SearchResult,
 ) -> None:
     """Each block meets all the queries while it is in the cache."""
-    tests, dots, k, room = state.tests, scratch.dots, found.rows.shape[1], state.candidates.shape[1]
+    tests, dots = state.tests[: len(queries)], scratch.dots  # The last part of a batch does not fill the state.
+    k, room = found.rows.shape[1], state.candidates.shape[1]
     for number in range(len(queries)):
         state.least_uppers[number, :], state.counts[number, :] = _FAR, 0
         tests[number, _FACTOR] = 2 * figures[number, SCALE]
         _set_reach(tests[number], _FAR, figures[number])
     for block in range(len(codes.blocks)):
-        own, first = codes.figures[block], 0
-        scales, errors = load(own[SCALE]), load(own[ERROR])
-        bases = load(own[SIZE]) * repeat(1 - _MARGIN) - errors * errors
-        while first < len(queries):
-            count = TILE if first + TILE <= len(queries) else 1
-            if count == TILE:
-                products_of_tile(codes.blocks[block], words[first:], dots)
-            else:
-                products_of_one(codes.blocks[block], words[first:], dots)
-            for place in range(count):
-                number = first + place
-                test = tests[np.uint64(number)]
-                excess = bases - repeat(test[_FACTOR]) * (scales * load(dots[place])) - repeat(test[_WIDTH]) * errors
-                alive = at_most(excess, repeat(test[_LIMIT]))
-                if alive:
-                    _list(alive, dots[place], own, codes.rows[block], figures[number], number, state)
-                    _set_reach(test, min(test[_REACH], state.least_uppers[number, k - 1]), figures[number])
-                    if state.counts[number, _LISTED] > room - LANES:
-                        lists = state.lowers[number], state.uppers[number], state.candidates[number]
-                        left = _drop_beyond(test[_REACH], *lists, state.counts[number, _LISTED])
-                        state.counts[number, _LISTED] = left
-                        if left > room // 2:
-                            reach = _measure(metric, queries[number], vectors, next_copy, number, state, scratch, found)
-                            _set_reach(test, reach, figures[number])
-            first += count
+        own = codes.figures[block]
+        for first in range(0, len(queries), _GROUP):
+            _multiply(codes.blocks[block], words[first : first + _GROUP], dots)
+            for hit in range(_find_hits(own, tests[first : first + _GROUP], dots, scratch.hits)):
+                place, alive = scratch.hits[hit, 0], scratch.hits[hit, 1]
+                number, test = first + place, tests[first + place]
+                _list(alive, dots[place], own, codes.rows[block], figures[number], number, state)
+                _set_reach(test, min(test[_REACH], state.least_uppers[number, k - 1]), figures[number])
+                if state.counts[number, _LISTED] > room - LANES:
+                    lists = state.lowers[number], state.uppers[number], state.candidates[number]
+                    left = _drop_beyond(test[_REACH], *lists, state.counts[number, _LISTED])
+                    state.counts[number, _LISTED] = left
+                    if left > room // 2:
+                        reach = _measure(metric, queries[number], vectors, next_copy, number, state, scratch, found)
+                        _set_reach(test, reach, figures[number])
     for number in range(len(queries)):
         _measure(metric, queries[number], vectors, next_copy, number, state, scratch, found)

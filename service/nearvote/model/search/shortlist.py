@@ -11,6 +11,7 @@ from nearvote.model.search.lanes import (
     larger,
     load,
     one_if_at_most,
+    prefetch,
     prepend,
     repeat,
     smaller,
@@ -19,6 +20,8 @@ from nearvote.model.search.lanes import (
 )
 
 _LARGEST = np.finfo(np.float32).max
+_COLUMNS_IN_A_LINE, _PREFETCHED_COLUMNS = 16, 128
+"""A cache line holds 16 columns. Past the first few lines of a row, the processor reads ahead by itself."""
 
 
 @step()
@@ -63,3 +66,11 @@ def shortlist(rough: Float32s, candidates: Ints, count: int, reach: np.float32, 
             rank -= 1
         ordered[rank] = candidates[place]
     return kept
+
+
+@step()
+def prefetch_rows(vectors: Float32s, rows: Ints) -> None:
+    """For rows that are about to be measured."""
+    for row in rows:
+        for column in range(0, min(vectors.shape[1], _PREFETCHED_COLUMNS), _COLUMNS_IN_A_LINE):
+            prefetch(vectors[row, column:])

@@ -37,7 +37,7 @@ from nearvote.model.search.level_bits import (
     level_distances,
     likeliest_node,
 )
-from nearvote.model.search.shortlist import keep_smallest, kth_smallest, shortlist
+from nearvote.model.search.shortlist import keep_smallest, kth_smallest, prefetch_rows, shortlist
 from nearvote.model.search.tree import STAGE, Tree, size_of
 
 _FAR = np.float32(3e38)
@@ -51,8 +51,6 @@ _TIE_BREAK = np.float32(1e-30)
 """For each level that a box lacks, so that purer boxes come first."""
 
 _BITS_OF_A_TIER = LANES.bit_length() - 1
-_COLUMNS_IN_A_LINE, _PREFETCHED_COLUMNS = 16, 128
-"""A cache line holds 16 columns. Past the first few lines of a row, the processor reads ahead by itself."""
 
 _FEWEST_SPARED = 8
 """To find a leaf's own k nearest rows pays if that keeps more than this many others from becoming candidates."""
@@ -188,13 +186,6 @@ def _keep_with_copies(best: Float32s, k: int, distance: np.float32, row: int, ne
         copy = next_copy[copy]
 
 
-@step()
-def _prefetch_later_lines(vectors: Float32s, rows: Ints) -> None:
-    for row in rows:
-        for column in range(_COLUMNS_IN_A_LINE, min(vectors.shape[1], _PREFETCHED_COLUMNS), _COLUMNS_IN_A_LINE):
-            prefetch(vectors[row, column:])
-
-
 _TREE = fields(
     Tree,
     center=reads("float64"),
@@ -290,6 +281,6 @@ def walk(
             # `rough` must have room for another leaf, for the padding that `shortlist` writes, and for `totals`.
             if child < 0 or count > len(rough) - 3 * LANES:
                 offered, count = ordered[: shortlist(rough, candidates, count, reach, ordered)], 0
-                _prefetch_later_lines(vectors, offered)
+                prefetch_rows(vectors, offered)
                 kept = keep_nearest(metric, query, vectors, next_copy, offered, rows[number], distances[number], kept)
     return work
