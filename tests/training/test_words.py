@@ -12,6 +12,7 @@ import nearvote
 import oracle
 from nearvote.commands.predict import TablePrediction
 from nearvote.model.features.term_counts import count_terms
+from nearvote.model.features.words import words_of
 from nearvote.options import PredictOptions
 from nearvote_client import InvalidInputError
 
@@ -156,3 +157,8 @@ def test_memory_follows_the_words_and_not_the_vocabulary(fit):
     texts = [" ".join(f"w{word}" for word in chance.integers(50_000, size=6)) for _ in range(3000)]
     _, summary = fit(pl.DataFrame({"message": texts, "y": ["a", "b"] * 1500}), text="message", k=3, folds=2)
     assert summary["size_bytes"] < 250 * 6 * 3000
+
+
+def test_a_text_in_ascii_has_the_words_that_it_has_beside_other_letters():
+    text = " ".join(f"a{chr(code)}B" for code in range(128))
+    assert [*words_of(text), "é"] == words_of(f"{text} é")

@@ -16,9 +16,9 @@ _MOST_ROWS = 4096
 @cache
 def cores() -> int:
     """The CPUs available, after affinity and a container's quota."""
-    import joblib
+    import loky  # It is what joblib counts with, and takes less than half as long to import.
 
-    return joblib.cpu_count()
+    return loky.cpu_count()
 
 
 @cache
