@@ -78,11 +78,11 @@ def test_beside_other_columns_with_gaps_and_odd_cells(fit, embedder):
     assert len(set(novelty[2:])) == 1  # Each is made of words that the tokenizer does not know.
 
 
-def test_a_vector_of_another_length_is_refused(router):
-    with pytest.raises(
-        InvalidRowError, match=r'row 1, feature "message": expected a list of \d+ numbers, got one of 3'
-    ):
-        nearvote.load(router).predict([["my card"], [[0.1, 0.2, 0.3]]])
+@pytest.mark.parametrize("length", [0, 1, 3])
+def test_a_vector_of_another_length_is_refused(router, length):
+    message = rf'row 1, feature "message": expected a list of \d+ numbers, got one of {length}'
+    with pytest.raises(InvalidRowError, match=message):
+        nearvote.load(router).predict([["my card"], [[0.1] * length]])
 
 
 def test_a_long_text_is_read_up_to_its_limit(router):

@@ -179,17 +179,44 @@ def test_a_bad_vector_in_json_is_refused_with_its_place(train):
         ([[good], [[0.5, "0.5"]]], "got `str` - at `$.rows[1][0][1]`"),
         ([[good], [[0.5, True]]], "got `bool` - at `$.rows[1][0][1]`"),
         ([[good], [[good]]], "got `array` - at `$.rows[1][0][0]`"),
+        ([good, []], 'row 1, feature "embedding": expected a list of 12 numbers, got one of 0'),
+        ([[*good[1:], "0.5"], good], 'row 0, feature "embedding": expected one cell, or a row of nothing but numbers'),
         ([good, 3], "got `int` - at `$.rows[1]`"),
     ]
     with serving_both(result["out"]) as (_, http):
         for rows, message in cases:
             status, answer = call_http(http, "/v1/predict", {"rows": rows})
             assert (status, message in answer["error"]) == (400, True), answer
-        for data, message in (([good[:6], [], good[7:]], "fit its 11 values"), ([*good[1:], {}], "got `object`")):
-            tensor = {"name": "embedding", "datatype": "FP32", "shape": [1, WIDTH], "data": data}
-            body = json.dumps({"inputs": [tensor]}).replace("[]", "[ ]").encode()
-            status, answer = call_http(http, f"/v2/models/{result['out'].name}/infer", body)
+        status, answer = call_http(http, "/v1/predict", '{"rows": [{"größe": 1}]}'.encode("latin-1"))
+        assert (status, "is not JSON" in answer["error"]) == (400, True), answer
+
+
+@pytest.mark.parametrize("is_a_vector", [True, False])
+def test_the_rows_of_a_json_tensor_must_be_those_of_its_shape(train, is_a_vector):
+    (x, y), good = embeddings(), [0.5] * WIDTH
+    _, result = train(table_of(x, y) if is_a_vector else pl.DataFrame(x).with_columns(y=y))
+    cases = [
+        ([good[1:], [*good, 0.5]], 'input "x", row 0: expected 12 values, as its shape says, got 11'),
+        ([good[:2]] * WIDTH, 'input "x", row 0: expected 12 values, as its shape says, got 2'),
+        ([good, *good], 'input "x", row 1: expected 12 values, as its shape says, got 1'),
+        ([good], "the shape [2, 12] does not fit its 12 values"),
+        ([[good[:6], good[6:]]] * 2, "got `array` - at `$.inputs[0].data[0][0]`"),
+        ([good, [*good[1:], {}]], "got `object` - at `$.inputs[0].data[1][11]`"),
+        (None, "got `null` - at `$.inputs[0].data`"),
+    ]
+    with serving_both(result["out"]) as (_, http):
+        for data, message in cases:
+            tensor = {"name": "x", "datatype": "FP32", "shape": [2, WIDTH], "data": data}
+            status, answer = call_http(http, f"/v2/models/{result['out'].name}/infer", {"inputs": [tensor]})
             assert (status, message in answer["error"]) == (400, True), answer
+
+
+def test_the_brackets_of_vectors_do_not_count_as_rows(train):
+    x, y = blobs(60, 2)
+    _, result = train(pl.DataFrame({"a": x, "b": -x, "c": 2 * x, "y": y}), k=3)
+    with serving_both(result["out"], max_rows=300) as (_, http):
+        assert call_http(http, "/v1/predict", {"rows": [[[1, 2]] * 3] * 300})[0] == 200
+        assert call_http(http, "/v1/predict", {"rows": [[[1, 2]] * 3] * 301})[0] == 413
 
 
 def test_json_numbers_take_less_memory_than_python_objects_would(train):
@@ -209,9 +236,9 @@ def test_json_numbers_take_less_memory_than_python_objects_would(train):
 
 def test_one_file_may_write_its_vectors_in_several_ways(fit, tmp_path):
     x, y = embeddings(60)
-    spellings = ["[{}]", " [ {} ] ", "[{},]"]
+    spellings = ["[{}]", " [ {} ] ", "[{},]", "[\xa0{}]"]
     separators = [", ", ",", " ", " ,\t", ",\n "]
-    cells = [spellings[row % 3].format(separators[row % 5].join(map(repr, x[row].tolist()))) for row in range(60)]
+    cells = [spellings[row % 4].format(separators[row % 5].join(map(repr, x[row].tolist()))) for row in range(60)]
     cells[10], cells[11] = "NA", None
     pl.DataFrame({"embedding": cells, "y": y}).write_csv(tmp_path / "rows.csv")
     lists = [None if row in (10, 11) else vector for row, vector in enumerate(x.tolist())]

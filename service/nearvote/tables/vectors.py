@@ -3,7 +3,7 @@
 from collections import Counter
 
 from nearvote.model.features.cells import is_missing
-from nearvote.model.features.vector import numbers_in
+from nearvote.model.features.vector_texts import numbers_in
 from nearvote.tables.column import Column
 
 _EXAMPLES = 200

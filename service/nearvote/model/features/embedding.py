@@ -8,7 +8,8 @@ from pydantic import Field
 
 from nearvote.model.embedder import Embedder
 from nearvote.model.features.feature import ColumnValues, TableColumn
-from nearvote.model.features.vector import VectorFeature, expanded
+from nearvote.model.features.vector import VectorFeature
+from nearvote.model.features.vector_texts import expanded
 from nearvote_client.vectors import COMPACT, compact_rows, compact_size
 
 
@@ -53,6 +54,7 @@ class EmbeddingFeature(VectorFeature):
         if not text.startswith(COMPACT):
             return False
         try:
-            return len(text) == compact_size(self.length) or len(expanded(text)) > 0
+            expanded(text)
         except ValueError:
-            return False
+            return len(text) == compact_size(self.length)  # That is a damaged vector.
+        return True

@@ -1,4 +1,4 @@
-"""What every kind of feature can do. The rest of the code asks a feature, and never tests which kind it is."""
+"""What every kind of feature can do. The rest of the code asks a feature, and does not test its class."""
 
 import math
 from abc import ABC, abstractmethod

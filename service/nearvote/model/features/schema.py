@@ -59,13 +59,14 @@ class Schema:
         return any(feature.is_slow for feature in self.features)
 
     @cached_property
-    def has_vectors(self) -> bool:
-        return any(feature.length for feature in self.features)
+    def vector_count(self) -> int:
+        """The features that take a vector. An embedded text is one, since callers may send its embedding."""
+        return sum(bool(feature.length) for feature in self.features)
 
     @cached_property
     def is_one_vector(self) -> bool:
         """Whether a vector is the only feature, so that a row may simply be its numbers."""
-        return len(self.features) == 1 and self.has_vectors
+        return len(self.features) == self.vector_count == 1
 
     @cached_property
     def has_levels(self) -> Bools:

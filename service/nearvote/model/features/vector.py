@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pybase64
 
 from nearvote.model.arrays import Float32s, Floats
 from nearvote.model.features.cells import DecimalMark, is_missing
 from nearvote.model.features.feature import ColumnValues, Encoding, Feature, FitSettings, FittedFeature, TableColumn
+from nearvote.model.features.vector_texts import expanded, numbers_in
 from nearvote.model.principal_axes import principal_axes
 from nearvote_client.errors import quoted
 from nearvote_client.vectors import COMPACT, compact_rows
@@ -20,27 +20,6 @@ _LARGEST = 1e12
 _SAMPLE_ROWS = 2000
 _DRIFT_AXES = 3
 _TAIL = 0.05
-
-
-def expanded(text: str) -> Float32s:
-    """The numbers of a compact text. Raises ValueError if it is damaged."""
-    return np.frombuffer(pybase64.b64decode(text[len(COMPACT) :], validate=True), "<f4")
-
-
-def numbers_in(text: str) -> Float32s:
-    """Of a compact text, or of a list with commas or spaces, as JSON and NumPy write it. Raises ValueError."""
-    if text.startswith(COMPACT):
-        return expanded(text)
-    if not (text.startswith("[") and text.endswith("]")):
-        raise ValueError(text)
-    return parse_numbers(text[1:-1].replace(",", " "), " ")
-
-
-def parse_numbers(text: str | bytes, separator: str) -> Float32s:
-    """Each is rounded to a double first, as it is in a file or a frame. Raises ValueError."""
-    with np.errstate(over="ignore"):
-        numbers = np.fromstring(text.strip(), np.longdouble, sep=separator)  # twice as fast as parsing doubles
-        return numbers.astype(np.float64).astype(np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,10 @@ class Search(Protocol):
     """It is safe to call from several threads, and uses only the calling one. Inherit from it to get the defaults."""
 
     name: str
-    """The name of its module in this package, which has a function `load_saved(saved, points)`."""
+    """The name of its module in this package, which has a function `load_saved(saved, points)`.
+
+    Manifests store it and callers see it, so the module must keep its name.
+    """
     points: "StoredPoints"
     is_exact: bool = True
 

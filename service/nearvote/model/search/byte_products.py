@@ -26,16 +26,16 @@ TILE = 8 if _HAS_WIDE_VNNI else 2
 
 HAS_SHORT_SUMS = _HAS_AVX2 and not _HAS_VNNI
 """AVX2 adds up four products in 16 bits before it widens them: those of the first two columns of two consecutive words,
-and likewise those of the last two. A query must be rounded so that these short sums cannot overflow.
+and likewise those of the last two. `codes.rounded` scales a query so that these short sums cannot overflow.
 """
 
 WORK_PER_BYTE = 0.04 if _HAS_WIDE_VNNI else 0.07 if _HAS_AVX2 else 0.3
 """What one product costs, where the pruned search's reading of one coordinate costs 1."""
 
 _ROWS = 16 if _HAS_WIDE_VNNI else 8
-"""Those whose sums one register holds."""
+"""The rows whose sums one register holds."""
 _WORDS_AT_ONCE = 2 if HAS_SHORT_SUMS else 1
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_INT64 = ir.IntType(64)
 _SUMS, _PAIRS, _BYTES = (ir.VectorType(ir.IntType(32 // parts), _ROWS * parts) for parts in (1, 2, 4))
 
 
@@ -89,9 +89,9 @@ def _products_for(query_count: int) -> Any:
             [cgutils.alloca_once_value(builder, word(query, _INT64(0))) for _ in range(registers)]
             for query in range(query_count)
         ]
-        left_over = builder.sub(quads, builder.urem(quads, _INT64(_WORDS_AT_ONCE)))
-        add_products(_INT64(0), left_over, _WORDS_AT_ONCE)
-        add_products(left_over, quads, 1)
+        end_of_runs = builder.sub(quads, builder.urem(quads, _INT64(_WORDS_AT_ONCE)))
+        add_products(_INT64(0), end_of_runs, _WORDS_AT_ONCE)
+        add_products(end_of_runs, quads, 1)
         floats = ir.VectorType(ir.FloatType(), _ROWS)
         for place, total in enumerate(total for own_sums in sums for total in own_sums):
             builder.store(builder.sitofp(builder.load(total), floats), vector_at(dots, floats, _INT64(place)), align=4)

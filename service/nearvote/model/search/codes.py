@@ -62,7 +62,7 @@ def rounded(vectors: Float32s, rows: Ints, center: Floats, for_short_sums: bool)
 
 @step()
 def _finest_scale(vector: Float32s, center: Floats) -> float:
-    """The one at which no byte is beyond 127."""
+    """The scale at which no byte is beyond 127."""
     widest = 0
     for column in range(len(center)):  # The bits of positive floats have their order, and whole numbers vectorise.
         widest = max(widest, int(np.float64(abs(vector[column] - center[column])).view(np.int64)))

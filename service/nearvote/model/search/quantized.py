@@ -42,7 +42,7 @@ class _State(NamedTuple):
     """What the scan knows so far. The first axis is the query."""
 
     tests: Float32s
-    """The reach, and three numbers that follow from it, with which `_find_hits` tests a block."""
+    """The reach, twice the query's scale, and two numbers that follow from the reach. `_find_hits` reads them."""
     least_uppers: Float32s
     lowers: Float32s
     uppers: Float32s
@@ -124,10 +124,10 @@ def _set_reach(test: Float32s, reach: float, query: Float32s) -> None:
 
 @step()
 def _multiply(block: NDArray[np.uint8], words: Int32s, dots: Float32s) -> None:
-    left_over = len(words) - len(words) % TILE
-    for first in range(0, left_over, TILE):
+    in_tiles = len(words) - len(words) % TILE
+    for first in range(0, in_tiles, TILE):
         products_of_tile(block, words[first:], dots[first:])
-    for first in range(left_over, len(words)):
+    for first in range(in_tiles, len(words)):
         products_of_one(block, words[first:], dots[first:])
 
 

@@ -24,13 +24,14 @@ def check_cells(count: int) -> None:
 
 def decoded(body: bytes, decoder: "msgspec.json.Decoder[Body]", loaded: LoadedVersion) -> Body:
     if len(body) > 2 * loaded.max_rows:
-        if _count(body, "[") + _count(body, "{") > 2 * (loaded.max_rows + len(loaded.manifest.columns)):
+        per_row = 2 + loaded.model.encoder.schema.vector_count
+        if _count(body, "[") + _count(body, "{") > per_row * (loaded.max_rows + len(loaded.manifest.columns)):
             raise TooLargeError(f"a message may hold {loaded.max_rows:,} rows, and this one has more; split it")
         check_cells(_count(body, ","))
     return parsed(body, decoder)
 
 
-def parsed(body: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[Body]") -> Body:
+def parsed(body: bytes, decoder: "msgspec.json.Decoder[Body]") -> Body:
     try:
         return decoder.decode(body)
     except msgspec.ValidationError as error:

@@ -6,13 +6,12 @@ from typing import Any
 
 import msgspec
 
-from nearvote.model.features.schema import Schema
 from nearvote.serving import inference, tensors
 from nearvote.serving.exchange import Query
 from nearvote.serving.http.bodies import Cell, decoded, parsed
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.http.vectors import tensor_numbers
-from nearvote.serving.registry import Registry
+from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote_client.details import PLAIN
 from nearvote_client.errors import InvalidInputError, TooLargeError, quoted
 from nearvote_client.protocol import MAX_RESPONSE_BYTES
@@ -52,8 +51,11 @@ class InferRequest(msgspec.Struct):
     parameters: Parameters | None = None
 
 
+_NO_DATA = msgspec.Raw(b"[]")
+
+
 class _RawInput(InferInput):
-    data: msgspec.Raw = msgspec.Raw(b"[]")  # type: ignore[assignment]
+    data: msgspec.Raw = _NO_DATA  # type: ignore[assignment]
 
 
 class _RawRequest(InferRequest):
@@ -62,9 +64,7 @@ class _RawRequest(InferRequest):
     inputs: list[_RawInput]  # type: ignore[assignment]
 
 
-_DECODER = msgspec.json.Decoder(InferRequest)
-_RAW_DECODER: "msgspec.json.Decoder[InferRequest]" = msgspec.json.Decoder(_RawRequest)
-_DATA_DECODER = msgspec.json.Decoder(list[Cell | list[Cell]])
+_DECODER, _RAW_DECODER = msgspec.json.Decoder(InferRequest), msgspec.json.Decoder(_RawRequest)
 _NO_PARAMETERS = Parameters()
 
 
@@ -111,15 +111,14 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
     if length and not (length.isascii() and length.isdecimal() and int(length[:12]) <= len(body)):
         raise InvalidInputError(f"{JSON_LENGTH} must be the number of bytes of JSON, got {quoted(length)}")
     start = int(length[:12] or len(body))
-    schema = loaded.model.encoder.schema
-    request = decoded(body[:start], _RAW_DECODER if schema.has_vectors else _DECODER, loaded)
+    request, vectors = _request_in(body[:start], loaded)
     parameters, asked = request.parameters or _NO_PARAMETERS, request.outputs or []
     outputs = inference.outputs_of(loaded, [output.name for output in asked])
     binary = set(outputs if parameters.binary_data_output else ())
     for output in asked:
         if output.parameters and output.parameters.binary_data is not None:
             (binary.add if output.parameters.binary_data else binary.discard)(output.name)
-    inputs = _tensors(request.inputs, body, start, schema)
+    inputs = _tensors(request.inputs, vectors, body, start)
     rows = tensors.rows_from(inputs, exchange.path_parts.get("version", ""), loaded)
     query = RestQuery(
         loaded, rows, PLAIN, parameters.missing == "flag", 0, request.id, outputs, binary, exchange.response_headers
@@ -129,26 +128,42 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
     return query
 
 
-def _tensors(inputs: Sequence[InferInput], body: bytes, start: int, schema: Schema) -> list[tensors.Tensor]:
+def _request_in(head: bytes, loaded: LoadedVersion) -> tuple[InferRequest, dict[int, bytes]]:
+    """The data of vectors is taken out of the request, and comes beside it as raw FP32, by the place of its input."""
+    schema = loaded.model.encoder.schema
+    if not schema.vector_count:
+        return decoded(head, _DECODER, loaded), {}
+    raw, vectors = decoded(head, _RAW_DECODER, loaded), {}
+    for place, each in enumerate(raw.inputs):
+        may_be_vectors = schema.is_one_vector if len(raw.inputs) == 1 else len(each.shape) == 2
+        is_wide = may_be_vectors and each.shape and each.shape[-1] > 1 and tensors.LAYOUTS.get(each.datatype)
+        if is_wide and (numbers := tensor_numbers(each.data, each.shape[-1])) is not None:
+            vectors[place], each.data = numbers.tobytes(), _NO_DATA
+    return parsed(msgspec.json.encode(raw), _DECODER), vectors
+
+
+def _tensors(inputs: Sequence[InferInput], vectors: dict[int, bytes], body: bytes, start: int) -> list[tensors.Tensor]:
     found = []
-    for each in inputs:
+    data: bytes | list[Any]
+    for place, each in enumerate(inputs):
+        datatype = each.datatype
         if (size := each.parameters.binary_data_size if each.parameters else None) is None:
-            is_vector = schema.is_one_vector if len(inputs) == 1 else len(each.shape) == 2 and each.shape[1] > 1
-            found.append(_listed_tensor(each, is_vector))
+            datatype, data = ("FP32", vectors[place]) if place in vectors else (datatype, _flattened(each))
         elif 0 <= size <= len(body) - start:
-            found.append(tensors.Tensor(each.name, each.datatype, each.shape[:3], body[start : start + size]))
-            start += size
+            data, start = body[start : start + size], start + size
         else:
             raise InvalidInputError(f"input {quoted(each.name)}: its binary_data_size runs past the end of the body")
+        found.append(tensors.Tensor(each.name, datatype, each.shape[:3], data))
     return found
 
 
-def _listed_tensor(given: InferInput, is_vector: bool) -> tensors.Tensor:
-    data: Any = given.data
-    if isinstance(data, msgspec.Raw):
-        if is_vector and tensors.LAYOUTS.get(given.datatype) and (numbers := tensor_numbers(data)) is not None:
-            return tensors.Tensor(given.name, "FP32", given.shape[:3], numbers.tobytes())
-        data = parsed(data, _DATA_DECODER)
-    if list in set(map(type, data)):
-        data = [cell for part in data for cell in (part if isinstance(part, list) else [part])]
-    return tensors.Tensor(given.name, given.datatype, given.shape[:3], data)
+def _flattened(given: InferInput) -> list[Any]:
+    """Nested rows must be those of the shape, or their values would end up in other rows."""
+    if list not in set(map(type, given.data)):
+        return given.data
+    rows = [part if isinstance(part, list) else [part] for part in given.data]
+    for number, row in enumerate(rows if len(given.shape) == 2 else ()):
+        if len(row) != given.shape[1]:
+            problem = f"expected {given.shape[1]:,} values, as its shape says, got {len(row):,}"
+            raise InvalidInputError(f"input {quoted(given.name)}, row {number}: {problem}")
+    return [cell for row in rows for cell in row]

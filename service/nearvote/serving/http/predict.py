@@ -13,7 +13,7 @@ from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.http.vectors import with_compact_vectors
 from nearvote.serving.registry import LoadedVersion, Registry
 from nearvote_client.details import Details
-from nearvote_client.errors import InvalidInputError, TooLargeError
+from nearvote_client.errors import InvalidInputError, InvalidRowError, TooLargeError
 from nearvote_client.neighbors import Neighbors
 from nearvote_client.protocol import MAX_RESPONSE_BYTES
 from nearvote_client.results import Prediction
@@ -110,11 +110,16 @@ def decode(registry: Registry, exchange: HttpExchange) -> Query:
 
 def _request_in(body: bytes, loaded: LoadedVersion) -> PredictRequest:
     schema = loaded.model.encoder.schema
-    if not schema.has_vectors:
+    if not schema.vector_count:
         return decoded(body, _DECODER, loaded)
     raw = decoded(body, _RAW_DECODER, loaded)
-    rows = [with_compact_vectors(row, schema.is_one_vector and not raw.names) for row in raw.rows]
-    return parsed(msgspec.json.encode(msgspec.structs.replace(raw, rows=rows)), _DECODER)
+    may_be_vectors = schema.is_one_vector and not raw.names
+    rows = [with_compact_vectors(row, may_be_vectors) for row in raw.rows]
+    request = parsed(msgspec.json.encode(msgspec.structs.replace(raw, rows=rows)), _DECODER)
+    for number, row in enumerate(request.rows if may_be_vectors else ()):
+        if isinstance(row, list) and len(row) > 1:
+            raise InvalidRowError(number, schema.names[0], "expected one cell, or a row of nothing but numbers")
+    return request
 
 
 def _row_bytes(loaded: LoadedVersion, details: Details) -> int:
