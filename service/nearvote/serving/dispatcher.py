@@ -13,8 +13,8 @@ from nearvote.model.features.encoder import Encoded
 from nearvote.serving.budget import FREE_BYTES, overloaded
 from nearvote.serving.core import Core
 from nearvote.serving.exchange import Exchange, Query
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote.serving.pool import Job, too_late
-from nearvote.serving.registry import LoadedVersion
 from nearvote.serving.telemetry.audit import record_of
 from nearvote.serving.turns import Turns
 from nearvote_client.details import PLAIN, Details

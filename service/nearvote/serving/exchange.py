@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote_client.details import Details
 from nearvote_client.results import Prediction
 from nearvote_client.rows import Rows

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from nearvote import __version__
 from nearvote.model.features.feature import Feature
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote.serving.tensors import pack_texts
 from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.protocol import names_version

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearvote.model.features.schema import Schema
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote_client.errors import InvalidInputError, quoted
 from nearvote_client.rows import Rows, from_cells, from_numbers, from_vectors, side_by_side
 

@@ -10,7 +10,7 @@ import numpy as np
 from google.protobuf.struct_pb2 import ListValue
 
 from nearvote.model.arrays import Floats
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote_client.details import Details
 from nearvote_client.errors import InvalidInputError, InvalidRowError, TooLargeError
 from nearvote_client.frames import LONG_INTEGER

@@ -9,7 +9,7 @@ from nearvote.serving.exchange import Query
 from nearvote.serving.grpc import messages
 from nearvote.serving.grpc.handlers import AtOnce, request_of
 from nearvote.serving.grpc.transport import GrpcExchange, Method
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote_client.details import Details
 from nearvote_client.results import Prediction
 from nearvote_client.v1 import prediction_pb2 as pb

@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote_client.errors import InvalidInputError, TooLargeError
 
 Body = TypeVar("Body")

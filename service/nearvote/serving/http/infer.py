@@ -11,7 +11,8 @@ from nearvote.serving.exchange import Query
 from nearvote.serving.http.bodies import Cell, decoded, parsed
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.http.vectors import tensor_numbers
-from nearvote.serving.registry import LoadedVersion, Registry
+from nearvote.serving.loaded_version import LoadedVersion
+from nearvote.serving.registry import Registry
 from nearvote_client.details import PLAIN
 from nearvote_client.errors import InvalidInputError, TooLargeError, quoted
 from nearvote_client.protocol import MAX_RESPONSE_BYTES

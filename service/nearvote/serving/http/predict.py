@@ -11,7 +11,8 @@ from nearvote.serving.exchange import Query
 from nearvote.serving.http.bodies import Cell, check_cells, decoded, parsed
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.http.vectors import with_compact_vectors
-from nearvote.serving.registry import LoadedVersion, Registry
+from nearvote.serving.loaded_version import LoadedVersion
+from nearvote.serving.registry import Registry
 from nearvote_client.details import Details
 from nearvote_client.errors import InvalidInputError, InvalidRowError, TooLargeError
 from nearvote_client.neighbors import Neighbors

@@ -13,7 +13,7 @@ from nearvote.serving.core import Core
 from nearvote.serving.exchange import Query
 from nearvote.serving.http import infer, predict
 from nearvote.serving.http.exchange import HttpExchange
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote_client.errors import NotFoundError, UnavailableError
 from nearvote_client.results import ModelInfo
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from nearvote.model.arrays import Bools, Floats, Int32s, Ints
 from nearvote.model.features.encoder import Encoded
-from nearvote.serving.registry import LoadedVersion, Registry
+from nearvote.serving.loaded_version import LoadedVersion
+from nearvote.serving.registry import Registry
 from nearvote.serving.telemetry.logs import dropped
 from nearvote.serving.telemetry.metrics import BUCKETS, Key, Report
 from nearvote.serving.telemetry.shadow import Shadow

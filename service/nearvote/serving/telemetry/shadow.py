@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from nearvote.serving.registry import LoadedVersion
+from nearvote.serving.loaded_version import LoadedVersion
 from nearvote.serving.telemetry.metrics import Key
 from nearvote_client.errors import NearvoteError
 from nearvote_client.results import Prediction
