@@ -85,6 +85,16 @@ def test_a_vector_of_another_length_is_refused(router, length):
         nearvote.load(router).predict([["my card"], [[0.1] * length]])
 
 
+def test_an_embedding_means_the_same_as_a_list_and_as_a_cell_of_a_file(router, embedder, tmp_path):
+    model, [vector] = nearvote.load(router), embedder_named(str(embedder)).embed(["my card"]).tolist()
+    expected = model.predict([["my card"]])
+    assert_same(model.predict([[vector]]), expected)
+    assert_same(model.predict([[str(vector)]]), expected)
+    pl.DataFrame({"message": [str(vector)]}).write_csv(tmp_path / "rows.csv")
+    [batch] = TablePrediction(tmp_path / "rows.csv", PredictOptions(model=router)).batches()
+    assert_same(batch.prediction, expected)
+
+
 def test_a_long_text_is_read_up_to_its_limit(router):
     model, start = nearvote.load(router), "card " * MOST_TOKENS
     assert_same(model.predict([[start + "loan " * 100_000]]), model.predict([[start]]))

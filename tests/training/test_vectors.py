@@ -306,6 +306,43 @@ def test_lists_of_many_lengths_are_no_vectors(fit):
             fit(table)
 
 
+@pytest.mark.parametrize(
+    ("write", "reason"),
+    [
+        (lambda row, vector: vector[: 8 + (row % 5 == 0)].tolist(), "some lists have 8 numbers and some 9"),
+        (lambda row, vector: str(vector[: 8 + (row % 5 == 0)].tolist()), "some lists have 8 numbers and some 9"),
+        (lambda row, vector: str(np.tile(vector, 100)), 'saved with "..." in place of numbers'),
+        (lambda row, vector: str(tuple(vector.tolist())), "written as in [0.1, 0.2]"),
+        (lambda row, vector: f"[draft] order{row}", "most values differ, like names"),
+    ],
+)
+def test_lists_that_are_left_out_say_why_they_are_no_vectors(fit, write, reason):
+    x, y = embeddings(60)
+    table = pl.DataFrame({"embedding": [write(row, vector) for row, vector in enumerate(x)], "n": x[:, 0], "y": y})
+    column = fit(table)[1]["columns"][0]
+    assert (column["role"], reason in column["reason"]) == ("left out", True), column
+
+
+def test_a_written_list_of_numpy_numbers_is_a_vector(fit):
+    x, y = embeddings(60)
+    cells = [str(list(vector)) for vector in x.astype(np.float32)]
+    assert cells[0].startswith("[np.float32(")
+    model, _ = fit(pl.DataFrame({"embedding": cells, "y": y}))
+    assert_same(model.predict([[cell] for cell in cells]), fit(table_of(x, y))[0].predict(x))
+
+
+def test_a_matrix_may_come_with_the_name_of_its_vector(train):
+    x, y = embeddings()
+    model, result = train(table_of(x, y))
+    assert_same(model.predict(x, names=["embedding"]), model.predict(x))
+    with pytest.raises(InvalidInputError, match="embedding"):
+        model.predict(x, names=["other"])
+    with serving_both(result["out"]) as (address, http), Client(address) as client:
+        assert_same(client.predict(x, names=["embedding"]), model.predict(x))
+        _, answer = call_http(http, "/v1/predict", {"rows": x.tolist(), "names": ["embedding"]})
+        assert [each["novelty"] for each in answer["predictions"]] == model.predict(x).novelty.tolist()
+
+
 @pytest.mark.parametrize("in_pandas", [False, True])
 def test_a_gap_is_the_mean_vector(fit, in_pandas):
     x, y = embeddings(60)

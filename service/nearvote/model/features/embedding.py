@@ -1,6 +1,7 @@
 """Prose by its meaning: a text is embedded, and from then on is a vector."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +10,7 @@ from pydantic import Field
 from nearvote.model.embedder import Embedder
 from nearvote.model.features.feature import ColumnValues, TableColumn
 from nearvote.model.features.vector import VectorFeature
-from nearvote.model.features.vector_texts import expanded
+from nearvote.model.features.vector_texts import expanded, numbers_in
 from nearvote_client.vectors import COMPACT, compact_rows, compact_size
 
 
@@ -31,8 +32,8 @@ class EmbeddingFeature(VectorFeature):
         return self.texts_of(column)
 
     def prepared(self, texts: Sequence[str], threads: int | None) -> list[str | None]:
-        """A compact text is an embedding already."""
-        cells = [text if text.strip() and not self.is_gap_marker(text) else None for text in texts]
+        """A compact text is an embedding already, and so is a written list of as many numbers."""
+        cells = [self._compacted(text) if text.strip() and not self.is_gap_marker(text) else None for text in texts]
         raw = [place for place, cell in enumerate(cells) if cell and not self._is_embedded(cell)]
         if raw:
             vectors = compact_rows(self.embedder.embed([texts[place] for place in raw], threads))
@@ -48,6 +49,13 @@ class EmbeddingFeature(VectorFeature):
         if feature.length != self.length:
             raise ValueError("embedder")
         return feature
+
+    def _compacted(self, text: str) -> str:
+        """A list of another length stays a text, since a message may well be `[1, 2]`."""
+        with suppress(ValueError):
+            if not text.startswith(COMPACT) and len(numbers := numbers_in(text.strip())) == self.length:
+                return compact_rows([numbers])[0]
+        return text
 
     def _is_embedded(self, text: str) -> bool:
         """A vector of another length counts too, so that it is refused and not taken for words."""

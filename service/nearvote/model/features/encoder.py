@@ -247,7 +247,8 @@ class Encoder:
     def _refusal(self, cells: Cells, cell: int, first_row: int) -> InvalidRowError:
         row, place = divmod(cell, cells.values.shape[1])
         feature, value = self.schema.features[place], cells.values[row, place]
-        problem = f"expected {feature.expected}, got {value}"
+        got = "a gap" if math.isnan(value) and not feature.takes_numbers else value
+        problem = f"expected {feature.expected}, got {got}"
         if math.isnan(value):
             problem += '; training had no missing value here, and missing="flag" fills one and flags its row'
         elif not math.isinf(value):

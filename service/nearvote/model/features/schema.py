@@ -132,6 +132,8 @@ class Schema:
         width = rows.values.shape[1]
         if rows.names == self.names and width == len(self.names):
             return rows
+        if width > 1 and rows.is_text is None and self.is_one_vector and len(rows.names) <= 1:
+            return self.in_order(from_vectors(rows.values)._replace(names=rows.names), first_row)
         if rows.names:
             if len(rows.names) != width:
                 raise InvalidInputError(f"got {len(rows.names)} feature names for rows of {width} values")
@@ -140,8 +142,6 @@ class Schema:
                 _check_names(self.names, self.columns, rows.names)
             is_text = None if rows.is_text is None else rows.is_text.take(order, axis=1)
             return Rows(rows.values.take(order, axis=1), self.names, is_text, rows.texts)
-        if width > 1 and rows.is_text is None and self.is_one_vector:
-            return from_vectors(rows.values)
         if width != len(self.names):
             listed = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
             raise InvalidRowError(first_row, "", f"expected {len(self.names)} values ({listed}), got {width}")

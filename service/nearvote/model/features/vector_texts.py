@@ -1,10 +1,15 @@
 """The numbers in the text of a vector, as tables and requests have it."""
 
+import re
+
 import numpy as np
 import pybase64
 
 from nearvote.model.arrays import Float32s
 from nearvote_client.vectors import COMPACT
+
+_NUMPY_SCALAR = re.compile(r"np\.(?:float|u?int)[0-9]{1,2}\(([^()]*)\)")
+"""This is how Python writes each number of `list(array)`."""
 
 
 def expanded(text: str) -> Float32s:
@@ -20,6 +25,8 @@ def numbers_in(text: str) -> Float32s:
         raise ValueError(text)
     if not text.isascii():  # NumPy knows no other spaces, such as the no-break space of a pasted list.
         text = " ".join(text.split())
+    if text.startswith("[np."):
+        text = _NUMPY_SCALAR.sub(r"\1", text)
     return parse_numbers(text[1:-1].replace(",", " "), " ")
 
 

@@ -114,7 +114,7 @@ def _request_in(body: bytes, loaded: LoadedVersion) -> PredictRequest:
     if not schema.vector_count:
         return decoded(body, _DECODER, loaded)
     raw = decoded(body, _RAW_DECODER, loaded)
-    may_be_vectors = schema.is_one_vector and not raw.names
+    may_be_vectors = schema.is_one_vector and len(raw.names) <= 1
     rows = [with_compact_vectors(row, may_be_vectors) for row in raw.rows]
     request = parsed(msgspec.json.encode(msgspec.structs.replace(raw, rows=rows)), _DECODER)
     for number, row in enumerate(request.rows if may_be_vectors else ()):

@@ -19,6 +19,7 @@ from nearvote.options import FitOptions
 from nearvote.tables import Table
 from nearvote.tables.dates import order_of
 from nearvote.tables.kinds import Description, listing, missing_option
+from nearvote.tables.vectors import why_no_vector
 from nearvote.training.data.embedders import DEFAULT_EMBEDDER, embedder_named
 from nearvote.training.data.spellings import differs_in_case, merged_spellings, refuse_doubtful_letters
 from nearvote.training.data.targets import Target
@@ -111,7 +112,8 @@ def _infer(table: Table, column: str) -> Role:
         return Role(column, "left out", "named like an identifier", "--categorical or --id")
     if found.kind == "category":
         if not _recur(table, column):
-            reason = ", ".join(["most values differ, like names", *found.reasons])
+            cause = why_no_vector(table.column(column).column) or "most values differ, like names"
+            reason = ", ".join([cause, *found.reasons])
             return Role(
                 column, "left out", reason, _either([*found.options, "--text", "--embed", "--categorical", "--id"])
             )
