@@ -115,9 +115,12 @@ class ModelOptions(ClusterOptions):
         Names, option("Columns", "Accept missing values here although training had none. Repeatable.", "COL")
     ] = ()
     case: Annotated[
-        Literal["ignore", "keep"] | None, option("Columns", "Whether Yes and yes are one level. By default they are.")
+        Literal["ignore", "keep"] | None,
+        option("Columns", "Whether Yes and yes are the same value. By default they are."),
     ] = None
-    max_levels: Annotated[int, option("Columns", "Levels per category; rarer ones are pooled.", ge=1, le=1000)] = 32
+    max_levels: Annotated[
+        int, option("Columns", "The values (levels) kept per category; rarer ones are pooled.", ge=1, le=1000)
+    ] = 32
     max_words: Annotated[
         int | None,
         option("Columns", "Use only a text column's commonest words. By default all count.", ge=1, le=20_000),
@@ -163,7 +166,7 @@ class ModelOptions(ClusterOptions):
 
     tune: Annotated[
         Literal["k", "full", "learned"],
-        option("Start here", "learned is the most accurate. full also tries other distances, scales and weights."),
+        option("Start here", "learned is the most accurate. k tunes k alone; full also distances, scales and weights."),
     ] = "k"
     positive: Annotated[
         Label | None, option("Model choice", "Of two classes, the one to find. By default the rarer.")
@@ -216,7 +219,11 @@ class FitOptions(ModelOptions):
     ] = None
     test: Annotated[Any, option("Validation", "Test on this table instead of a hold-out.")] = None
     score: Annotated[
-        ScoreName | None, option("Model choice", "What every search optimises. By default accuracy or rmse.")
+        ScoreName | None,
+        option(
+            "Model choice",
+            "What every search optimises. By default accuracy or rmse; --class-weight and --tune may change that.",
+        ),
     ] = None
 
     @model_validator(mode="after")
@@ -238,7 +245,11 @@ class EstimatorOptions(ModelOptions):
 class TrainOptions(FitOptions):
     out: Annotated[AnyPath, option("Start here", "The model directory. Training again adds a version.")]
     promote: Annotated[
-        bool | None, option("Versions", "By default, only if callers keep working and it is not clearly worse.")
+        bool | None,
+        option(
+            "Versions",
+            "Make this version current. By default, only if callers keep working and it is not clearly worse.",
+        ),
     ] = None
     config: Annotated[AnyPath | None, option("Versions", "A TOML file of options. Those given here win.")] = None
     same_options: Annotated[

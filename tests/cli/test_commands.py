@@ -168,6 +168,12 @@ def test_the_life_of_a_directory(run):
     assert [each["version"][:2] for each in json.loads(run("versions", "m", "--json"))["versions"]] == ["v3"]
 
 
+def test_inspect_says_how_many_classes_it_does_not_list(run):
+    pl.DataFrame({"x": np.arange(330) / 7, "y": [f"c{row // 10}" for row in range(330)]}).write_csv("t.csv")
+    run("train", "t.csv", "--target", "y", "--out", "m", "--k", 1)
+    assert "and 3 more" in " ".join(run("inspect", "m").split())
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

@@ -14,9 +14,14 @@ from pydantic.fields import FieldInfo
 
 from nearvote.fields import Completer, validated
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.", rich_help_panel="Output")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.", rich_help_panel="Output")]
 Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The model directory.", show_default=False)]
-TableFile = Annotated[str, typer.Argument(metavar="TABLE", help="A file, or - for standard input.", show_default=False)]
+TableFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="TABLE", help="A file such as CSV, Parquet or xlsx, or - for standard input.", show_default=False
+    ),
+]
 Version = Annotated[str | None, typer.Option(help="A version such as v3, instead of the current one.")]
 
 _METAVARS: dict[Any, str | None] = {bool: None, int: "N", float: "X", Path: "PATH"}

@@ -36,7 +36,7 @@ def show_training(result: TrainResult, directory: Path) -> None:
     if held_out := result.get("held_out_rows"):
         say(f"It lacks the {held_out:,} test rows, {held_out / result['rows']:.0%} of the table; --refit adds them.")
     if result["algorithm"] == "knn" and result["provenance"]["options"].get("tune") != "learned":
-        say("For a more accurate model, add --tune learned. It takes seconds to minutes longer.")
+        say("For a more accurate model, pass --tune learned. It takes seconds to minutes longer.")
     show_next_step(result, directory)
 
 

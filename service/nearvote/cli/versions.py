@@ -11,6 +11,8 @@ from nearvote.commands.versions import describe_version, describe_versions, prom
 from nearvote.evaluation.scores import figure_named
 from nearvote.results import DamagedVersion, VersionInfo
 
+_LISTED_CLASSES = 30
+
 
 def inspect(directory: Directory, version: Version = None, json: Json = False) -> None:
     about = describe_version(directory, version)
@@ -20,7 +22,7 @@ def inspect(directory: Directory, version: Version = None, json: Json = False) -
     lines = {
         "version": f"{about['version']} (current)" if about["current"] else about["version"],
         "created": f"{about['created']} from {about['source']}",
-        "predicts": f"{about['target']}: " + (", ".join(about["classes"][:30]) or "a quantity"),
+        "predicts": f"{about['target']}: " + (_some_of(about["classes"]) or "a quantity"),
         "model": knn if about["k"] else about["algorithm"],
         "search": f"{about['search']} over {about['rows']:,} rows",
         "score": _score(about),
@@ -65,6 +67,11 @@ def prune(
     if json:
         return show_json(result)
     say(f"Deleted {', '.join(result['deleted'])}" if result["deleted"] else "Nothing to delete")
+
+
+def _some_of(classes: list[str]) -> str:
+    listed, others = ", ".join(classes[:_LISTED_CLASSES]), len(classes) - _LISTED_CLASSES
+    return f"{listed} and {others:,} more, which --json lists" if others > 0 else listed
 
 
 def _line(about: VersionInfo | DamagedVersion) -> list[str]:

@@ -105,9 +105,7 @@ def find_version(directory: Path, version: str | None = None) -> Path:
         if version and names_version(version, name):
             return directory / "versions" / name
     if version:
-        raise NotFoundError(
-            f"{directory} has no version {version}; `nearvote versions {directory}` lists them, as in v1"
-        )
+        raise NotFoundError(f"{directory} has no version {version}; `nearvote versions {directory}` lists those it has")
     if known:
         raise NotFoundError(f"{directory} has no current version; run `nearvote promote {directory} {known[-1]}`")
     raise NotFoundError(f"{directory} holds no model; `nearvote train TABLE --target COL --out {directory}` makes one")
