@@ -11,7 +11,8 @@ from nearvote.model.arrays import Floats, Int32s, Ints, Keys
 from nearvote.model.features.feature import UNSEEN, ColumnValues
 from nearvote.model.features.term_counts import KIND_MASK, WORD, count_terms
 from nearvote.model.features.words import LEAST_KNOWN
-from nearvote.model.points import Terms, places_among
+from nearvote.model.key_lookup import places_among
+from nearvote.model.points import Terms
 from nearvote.model.saved import Arrays
 
 _WEIGHTS_BY_KIND = np.array([1.0, 1.0, 0.7])

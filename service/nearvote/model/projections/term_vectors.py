@@ -7,7 +7,8 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Ints, Keys
 from nearvote.model.compiled import kernel, reads, writes
-from nearvote.model.points import Terms, places_among
+from nearvote.model.key_lookup import places_among
+from nearvote.model.points import Terms
 from nearvote.model.saved import Arrays
 
 

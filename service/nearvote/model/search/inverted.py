@@ -12,7 +12,8 @@ import numpy as np
 
 from nearvote.model.arrays import Float32s, Floats, Int32s, Ints, Keys
 from nearvote.model.compiled import fields, kernel, read_only, reads, step, writes
-from nearvote.model.points import Points, Terms, places_among
+from nearvote.model.key_lookup import places_among
+from nearvote.model.points import Points, Terms
 from nearvote.model.saved import Saved
 from nearvote.model.search import Search
 from nearvote.model.search.distance import (

@@ -13,7 +13,7 @@ from nearvote.serving.dispatcher import Dispatcher
 from nearvote.serving.exchange import Failure
 from nearvote.serving.http.browsers import BrowserGuard, UnsupportedBodyError, check_body_type
 from nearvote.serving.http.exchange import HttpExchange
-from nearvote.serving.http.routes import Error, Get, Post, Route
+from nearvote.serving.http.route_types import Error, Get, Post, Route
 from nearvote_client.errors import DeadlineExceededError, InvalidInputError, InvalidRowError, TooLargeError
 
 _CODES = {

@@ -1,53 +1,16 @@
-"""Every path that is served, and the OpenAPI document that is made from them."""
+"""Every path that is served."""
 
-import re
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
-import msgspec
-
-from nearvote import __version__
 from nearvote.serving import inference
 from nearvote.serving.core import Core
-from nearvote.serving.exchange import Query
 from nearvote.serving.http import infer, predict
 from nearvote.serving.http.exchange import HttpExchange
+from nearvote.serving.http.openapi import openapi_of
+from nearvote.serving.http.route_types import Get, Post, Route
 from nearvote.serving.loaded_version import LoadedVersion
 from nearvote_client.errors import NotFoundError, UnavailableError
 from nearvote_client.results import ModelInfo
-
-
-class Error(msgspec.Struct, omit_defaults=True):
-    """`status` is gRPC's name for it. `row` and `feature` are there if one row is the cause."""
-
-    error: str
-    status: str
-    row: int | None = None
-    feature: str | None = None
-
-
-class Get(NamedTuple):
-    paths: tuple[str, ...]
-    name: str
-    """What the log and the metrics call it: the name of the gRPC method that does the same."""
-    summary: str
-    respond: Callable[[HttpExchange], object]
-    response_type: Any = dict
-    is_health: bool = False
-
-
-class Post(NamedTuple):
-    paths: tuple[str, ...]
-    name: str
-    summary: str
-    decode: Callable[[HttpExchange], Query]
-    request_type: Any
-    response_type: Any = dict
-    content_types: tuple[str, ...] = ("application/json",)
-
-
-Route = Get | Post
 
 _V2_MODEL = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
 
@@ -129,40 +92,5 @@ def routes_of(core: Core) -> list[Route]:
             content_types=("application/json", "application/octet-stream", ""),
         ),
     ]
-    document = _openapi(routes)
+    document = openapi_of(routes)
     return routes
-
-
-def _openapi(routes: list[Route]) -> dict[str, object]:
-    types = [
-        Error,
-        *(route.response_type for route in routes),
-        *(route.request_type for route in routes if isinstance(route, Post)),
-    ]
-    schemas, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    content = {kind: {"application/json": {"schema": schema}} for kind, schema in zip(types, schemas, strict=True)}
-    paths = {}
-    for route in routes:
-        responses = {
-            "200": {"description": "The answer.", "content": content[route.response_type]},
-            "default": {"description": "A refusal.", "content": content[Error]},
-        }
-        for path in route.paths:
-            parameters = [
-                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-                for name in re.findall(r"{(\w+)}", path)
-            ]
-            operation = {"summary": route.summary, "parameters": parameters, "responses": responses}
-            if isinstance(route, Post):
-                paths[path] = {
-                    "post": {**operation, "requestBody": {"required": True, "content": content[route.request_type]}}
-                }
-            else:
-                paths[path] = {"get": operation}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "nearvote", "version": __version__},
-        "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-        "security": [{}, {"token": []}],
-    }

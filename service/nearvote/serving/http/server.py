@@ -15,7 +15,8 @@ from nearvote.serving.access import Access
 from nearvote.serving.core import Core
 from nearvote.serving.http.exchange import HttpExchange
 from nearvote.serving.http.handler import Handler
-from nearvote.serving.http.routes import Get, Route, routes_of
+from nearvote.serving.http.route_types import Get, Route
+from nearvote.serving.http.routes import routes_of
 from nearvote.serving.settings import address_of
 from nearvote_client.errors import InvalidInputError, NotFoundError
 

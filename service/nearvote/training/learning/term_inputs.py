@@ -6,7 +6,8 @@ import numpy as np
 
 from nearvote.model.arrays import Keys
 from nearvote.model.features.lexicon import Lexicon
-from nearvote.model.points import Points, places_among
+from nearvote.model.key_lookup import places_among
+from nearvote.model.points import Points
 
 TERM_SIZE = 3.0
 """The length of a text's inputs. A number's are about 2."""
