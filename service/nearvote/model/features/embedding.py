@@ -61,8 +61,10 @@ class EmbeddingFeature(VectorFeature):
         """A vector of another length counts too, so that it is refused and not taken for words."""
         if not text.startswith(COMPACT):
             return False
+        if len(text) == compact_size(self.length):  # Reading decodes it, and refuses it if it is damaged.
+            return True
         try:
             expanded(text)
         except ValueError:
-            return len(text) == compact_size(self.length)  # That is a damaged vector.
+            return False
         return True
