@@ -199,6 +199,7 @@ def test_the_rows_of_a_json_tensor_must_be_those_of_its_shape(train, is_a_vector
         ([good[1:], [*good, 0.5]], 'input "x", row 0: expected 12 values, as its shape says, got 11'),
         ([good[:2]] * WIDTH, 'input "x", row 0: expected 12 values, as its shape says, got 2'),
         ([good, *good], 'input "x", row 1: expected 12 values, as its shape says, got 1'),
+        ([good, []], 'input "x", row 1: expected 12 values, as its shape says, got 0'),
         ([good], "the shape [2, 12] does not fit its 12 values"),
         ([[good[:6], good[6:]]] * 2, "got `array` - at `$.inputs[0].data[0][0]`"),
         ([good, [*good[1:], {}]], "got `object` - at `$.inputs[0].data[1][11]`"),
@@ -207,7 +208,8 @@ def test_the_rows_of_a_json_tensor_must_be_those_of_its_shape(train, is_a_vector
     with serving_both(result["out"]) as (_, http):
         for data, message in cases:
             tensor = {"name": "x", "datatype": "FP32", "shape": [2, WIDTH], "data": data}
-            status, answer = call_http(http, f"/v2/models/{result['out'].name}/infer", {"inputs": [tensor]})
+            body = json.dumps({"inputs": [tensor]}).replace("[]", "[ ]").encode()
+            status, answer = call_http(http, f"/v2/models/{result['out'].name}/infer", body)
             assert (status, message in answer["error"]) == (400, True), answer
 
 
