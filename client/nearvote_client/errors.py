@@ -61,3 +61,9 @@ class DeadlineExceededError(NearvoteError):
 def quoted(text: str) -> str:
     """A user's text as it may stand in a message: short, and on one line."""
     return '"' + repr(text[:60])[1:-1] + ('..."' if len(text) > 60 else '"')
+
+
+def first_few(texts: list[str], most: int) -> str:
+    """At most so many with commas between them, and then a count of the others."""
+    listed, others = ", ".join(texts[:most]), len(texts) - most
+    return f"{listed} and {others:,} more" if others > 0 else listed

@@ -17,6 +17,7 @@ from nearvote.results import (
     Validation,
     ranked_importances,
 )
+from nearvote_client.errors import first_few
 
 _MOST_LISTED = 30
 _CURVE_POINTS = 10
@@ -157,9 +158,7 @@ def _show_columns(columns: list[ColumnSummary]) -> None:
         role = "constant" if column["weight"] == 0 else column["role"]
         groups.setdefault((role, column["reason"], column["option"]), []).append(column["column"])
     for (role, reason, option), names in groups.items():
-        line = f"  {role:<9} {', '.join(names[:_MOST_LISTED])}"
-        if len(names) > _MOST_LISTED:
-            line += f" and {len(names) - _MOST_LISTED:,} more"
+        line = f"  {role:<9} {first_few(names, _MOST_LISTED)}"
         if reason:
             line += f" ({reason}; {option} changes that)" if option else f" ({reason})"
         say(line)

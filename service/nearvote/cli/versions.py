@@ -10,6 +10,7 @@ from nearvote.cli.terminal import say, show_json, show_notes, show_table
 from nearvote.commands.versions import describe_version, describe_versions, promote_version, prune_versions
 from nearvote.evaluation.scores import figure_named
 from nearvote.results import DamagedVersion, VersionInfo
+from nearvote_client.errors import first_few
 
 _LISTED_CLASSES = 30
 
@@ -70,8 +71,7 @@ def prune(
 
 
 def _some_of(classes: list[str]) -> str:
-    listed, others = ", ".join(classes[:_LISTED_CLASSES]), len(classes) - _LISTED_CLASSES
-    return f"{listed} and {others:,} more, which --json lists" if others > 0 else listed
+    return first_few(classes, _LISTED_CLASSES) + (", which --json lists" if len(classes) > _LISTED_CLASSES else "")
 
 
 def _line(about: VersionInfo | DamagedVersion) -> list[str]:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from nearvote.model.features.levels import spelling_key
 from nearvote.tables import Table
-from nearvote_client.errors import InvalidInputError, quoted
+from nearvote_client.errors import InvalidInputError, first_few, quoted
 
 
 def merged_spellings(levels: Mapping[str, str]) -> str:
     """`levels` maps spellings to their levels. The sentence is empty if each is its own."""
     merged = [f"{quoted(text)} is {quoted(level)}" for text, level in sorted(levels.items()) if level and text != level]
-    return ", ".join(merged[:3]) + (f" and {len(merged) - 3:,} more" if len(merged) > 3 else "")
+    return first_few(merged, 3)
 
 
 def differs_in_case(levels: Mapping[str, str]) -> bool:

@@ -11,7 +11,7 @@ from nearvote.model.features.levels import Levels
 from nearvote.options import FitOptions
 from nearvote.training.data.dataset import Dataset
 from nearvote.training.data.splits import Split, Splitter, within_known
-from nearvote_client.errors import InvalidInputError, quoted
+from nearvote_client.errors import InvalidInputError, first_few, quoted
 
 MOST_PROBABILITIES = 100_000_000
 
@@ -98,7 +98,7 @@ def _rare_classes(data: Dataset, fewest: int) -> str:
     """The classes with fewer rows than that, listed for a note."""
     counts = data.class_counts()
     rare = [f"{quoted(data.classes[code])} ({counts[code]})" for code in np.flatnonzero(counts < fewest)]
-    return ", ".join(rare[:10]) + (f" and {len(rare) - 10:,} more" if len(rare) > 10 else "")
+    return first_few(rare, 10)
 
 
 def _check_task(data: Dataset, options: FitOptions) -> None:
